@@ -1,0 +1,149 @@
+//! What a pool thread does: count words, run a command, or mine. Nothing here knows of nodes or
+//! networks.
+//!
+//! A MapReduce job is a [`Work`]. A node turns it into a [`Runner`] once, maps each file to a row
+//! of bytes, and, if it is the designated node, reduces the joined rows.
+
+pub mod command;
+pub mod mining;
+pub mod path;
+pub mod sentiment;
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::{Deserialize, Serialize};
+
+use command::{CommandRunner, Commands};
+use path::BytePath;
+use sentiment::{Analysis, Record, Scorer};
+
+/// What to do with each file of a job, and then with all the results.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    Sentiment(Analysis),
+    Command(Commands),
+}
+
+/// Why a task gave no result. The two cases are retried under different rules.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    /// The node could not do it, and nothing has happened. Another node might manage.
+    #[error("{0}")]
+    Unable(String),
+    /// The task ran and went wrong.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Unable(error.to_string())
+    }
+}
+
+/// Asks running work to stop. Work looks at it several times a second.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn check(&self) -> Result<(), Fault> {
+        if self.0.load(Ordering::Relaxed) { Err(Fault::Failed("cancelled".into())) } else { Ok(()) }
+    }
+}
+
+/// A large task that idle threads can speed up. It finishes whether or not they do.
+pub trait Divisible: Send + Sync {
+    /// Does a few milliseconds of it. Returns false once nothing is left to take.
+    fn help(&self) -> bool;
+}
+
+/// What a task may ask of the pool that it runs on.
+pub struct Surroundings<'a> {
+    pub cancel: &'a Cancel,
+    pub ask_for_help: &'a dyn Fn(Arc<dyn Divisible>),
+}
+
+/// An open, regular input file.
+pub struct InputFile {
+    pub file: File,
+    pub size: u64,
+}
+
+impl InputFile {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        // Opening a named pipe would otherwise wait for a writer. Regular files ignore the flag.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        Ok(Self { file, size: metadata.len() })
+    }
+}
+
+/// A [`Work`] that is ready to run.
+pub enum Runner {
+    Sentiment(Scorer),
+    Command(CommandRunner),
+}
+
+impl Runner {
+    /// Commands will run in `directory`.
+    pub fn new(work: &Work, directory: PathBuf) -> Result<Self, String> {
+        Ok(match work {
+            Work::Sentiment(analysis) => Self::Sentiment(Scorer::new(analysis)),
+            Work::Command(commands) => Self::Command(CommandRunner::new(commands, directory)?),
+        })
+    }
+
+    /// Writes the row for one file, which the user knows as `name`.
+    pub fn map(
+        &self,
+        name: &BytePath,
+        input: InputFile,
+        row: &mut dyn Write,
+        surroundings: &Surroundings,
+    ) -> Result<(), Fault> {
+        match self {
+            Self::Sentiment(scorer) => {
+                let counts = scorer.count_file(input, surroundings)?;
+                Ok(writeln!(row, "{}", Record { path: name.clone(), counts: Ok(counts) })?)
+            }
+            Self::Command(runner) => runner.map(name, input, row, surroundings.cancel),
+        }
+    }
+
+    /// Writes the job's result, given a file of every task's row.
+    pub fn reduce(&self, mut rows: File, result: &mut dyn Write, cancel: &Cancel) -> Result<(), Fault> {
+        match self {
+            Self::Sentiment(_) => {
+                let mut records = Record::read_all(BufReader::new(rows)).collect::<io::Result<Vec<_>>>()?;
+                sentiment::rank(&mut records);
+                Ok(records.iter().try_for_each(|record| writeln!(result, "{record}"))?)
+            }
+            Self::Command(runner) if runner.reduces() => runner.reduce(rows, result, cancel),
+            Self::Command(_) => Ok(io::copy(&mut rows, result).map(drop)?),
+        }
+    }
+}
+
+/// Every instruction set that the kernels can use on this CPU, the portable one included.
+#[cfg(test)]
+fn instruction_sets() -> Vec<fearless_simd::Level> {
+    use fearless_simd::Level;
+    let mut levels = vec![Level::fallback(), Level::baseline(), Level::new()];
+    #[cfg(target_arch = "x86_64")]
+    levels.extend(
+        [Level::new().as_sse4_2().map(Level::Sse4_2), Level::new().as_avx2().map(Level::Avx2)].into_iter().flatten(),
+    );
+    levels
+}

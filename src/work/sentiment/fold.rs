@@ -1,0 +1,219 @@
+//! The first half of the counter: copy a window of UTF-8 so that each word is in its folded form,
+//! at its own offset, and every other byte is zero.
+//!
+//! Vectors do ASCII. Each other character is then patched in from a table, so an accent costs a
+//! few cycles and not a slower path for its text. Only a character that folds differently in
+//! different company (a combining accent, a final sigma), or to another length, makes its word
+//! *irregular*: the counter folds such a word by the book.
+
+use std::hint::select_unpredictable;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use fearless_simd::{prelude::*, u8x64};
+use unicode_normalization::{IsNormalized, char::canonical_combining_class, is_nfc_quick};
+
+use super::words::{WordRule, is_letter, is_mark};
+
+/// The bytes folded at a time: few enough that all the passes over them stay in the L1 cache.
+pub const WINDOW: usize = 8192;
+pub const BLOCK: usize = 64;
+
+/// Stands in the folded text for each byte of an irregular character. UTF-8 never holds it.
+const IRREGULAR: u8 = 0xff;
+
+/// Offsets into a window, in rising order.
+pub struct Offsets(Box<[u16; WINDOW / 2 + 2 * BLOCK]>);
+
+/// For each byte of a mask, the indices of its (at most four) set bits, as four 16-bit lanes.
+const SET_BITS: [u64; 256] = {
+    let mut table = [0; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let mut bit = 8;
+        while bit > 0 {
+            bit -= 1;
+            if byte >> bit & 1 == 1 {
+                table[byte] = table[byte] << 16 | bit;
+            }
+        }
+        byte += 1;
+    }
+    table
+};
+
+impl Offsets {
+    pub fn new() -> Self {
+        Self(Box::new([0; _]))
+    }
+
+    /// Replaces the list with the set bits of each block's mask. No two may be adjacent.
+    #[inline(always)]
+    pub fn fill(&mut self, masks: impl Iterator<Item = (usize, u64)>) -> &mut [u16] {
+        const LANES: u64 = 0x0001_0001_0001_0001;
+        let mut length = 0;
+        for (block, mask) in masks {
+            let room = &mut self.0[length..length + BLOCK + 4];
+            let base = (block * BLOCK) as u64 * LANES;
+            let mut filled = 0;
+            for (index, byte) in mask.to_le_bytes().into_iter().enumerate() {
+                let lanes = SET_BITS[usize::from(byte)] + base + index as u64 * 8 * LANES;
+                room[filled..filled + 4].copy_from_slice(&[0, 16, 32, 48].map(|shift| (lanes >> shift) as u16));
+                filled += byte.count_ones() as usize;
+            }
+            length += filled;
+        }
+        &mut self.0[..length]
+    }
+}
+
+pub struct Folder {
+    /// The folded window, then at least a block of zeros. Any `u16` is a safe offset to read a key at.
+    pub folded: Box<[u8; (1 << 16) + BLOCK]>,
+    /// Where the window has irregular characters.
+    pub irregular: Vec<usize>,
+    /// The blocks that are not all ASCII, each with a mask of the bytes that may start a character.
+    mixed: [(usize, u64); WINDOW / BLOCK + 1],
+    leads: Offsets,
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        // A zeroed vector costs nothing for the pages that are never touched.
+        let folded = vec![0; (1 << 16) + BLOCK].try_into().expect("the lengths are equal");
+        Self { folded, irregular: Vec::new(), mixed: [(0, 0); _], leads: Offsets::new() }
+    }
+
+    /// Folds at most a window of text, which starts inside a word if `mid_word`. Returns whether
+    /// all of it was UTF-8.
+    #[inline(always)]
+    pub fn fold<S: Simd>(&mut self, simd: S, text: &[u8], rule: WordRule, mid_word: bool) -> bool {
+        let (blocks, rest) = text.as_chunks::<BLOCK>();
+        let mut last = [0; BLOCK];
+        last[..rest.len()].copy_from_slice(rest);
+
+        // Under `letters`, comparing with a letter adds nothing to the mask.
+        let extra_letter = if rule == WordRule::Hyphenated { b'-' } else { b'a' };
+        let (mut mixed, mut high_bytes) = (0, 0);
+        for (index, folded) in self.folded.as_chunks_mut::<BLOCK>().0[..=blocks.len()].iter_mut().enumerate() {
+            let bytes = u8x64::from_slice(simd, blocks.get(index).unwrap_or(&last));
+            let lower = bytes | 0x20;
+            let letters = (lower - b'a').simd_le(b'z' - b'a') | bytes.simd_eq(extra_letter);
+            letters.select(lower, u8x64::splat(simd, 0)).store_slice(folded);
+
+            let high = bytes.simd_ge(0x80).to_bitmask();
+            self.mixed[mixed].0 = index;
+            mixed += usize::from(high != 0);
+            high_bytes += high.count_ones() as usize;
+        }
+        self.folded[text.len()..][..BLOCK].fill(0);
+
+        if rule == WordRule::Hyphenated {
+            memchr::memmem::find_iter(text, b"--").for_each(|at| self.folded[at..at + 2].fill(0));
+        }
+        self.irregular.clear();
+        for (index, mask) in &mut self.mixed[..mixed] {
+            let leads = u8x64::from_slice(simd, blocks.get(*index).unwrap_or(&last)).simd_ge(0xc0).to_bitmask();
+            // A lead that another follows starts no character.
+            *mask = leads & !(leads >> 1);
+        }
+        self.patch(text, mixed, mid_word) == high_bytes
+    }
+
+    /// Folds the characters outside ASCII, and returns how many bytes they took.
+    #[inline(always)]
+    fn patch(&mut self, text: &[u8], mixed: usize, mid_word: bool) -> usize {
+        let mut decoded = 0;
+        // Where the last mark that NFC might reorder ended.
+        let mut after_ordered_mark = usize::MAX;
+        for at in self.leads.fill(self.mixed[..mixed].iter().copied()) {
+            let at = usize::from(*at);
+            if let Some(&bytes) = text[at..].first_chunk() {
+                let (width, code) = decode_two_or_three(u32::from_le_bytes(bytes));
+                let [first, second, third, tag] = CLASSES[code].load(Ordering::Relaxed).to_le_bytes();
+                if tag == width {
+                    self.folded[at..at + 2].copy_from_slice(&[first, second]);
+                    self.folded[at + 2] |= third;
+                    decoded += usize::from(width);
+                    continue;
+                }
+            }
+
+            let (Some(character), width) = bstr::decode_utf8(&text[at..]) else { continue };
+            decoded += width;
+            let in_word = if at == 0 { mid_word } else { self.folded[at - 1] != 0 };
+            let folded = &mut self.folded[at..at + width];
+            match class(character).to_le_bytes() {
+                [bytes @ .., 2 | 3] => folded.copy_from_slice(&bytes[..width]),
+                [.., WIDE_SEPARATOR] => {}
+                [.., PLAIN_MARK | ORDERED_MARK | IRREGULAR_MARK] if !in_word => {}
+                [.., PLAIN_MARK] => folded.copy_from_slice(&text[at..at + width]),
+                [.., ORDERED_MARK] if after_ordered_mark != at => {
+                    folded.copy_from_slice(&text[at..at + width]);
+                    after_ordered_mark = at + width;
+                }
+                _ => {
+                    folded.fill(IRREGULAR);
+                    self.irregular.push(at);
+                }
+            }
+        }
+        decoded
+    }
+}
+
+/// The width and code of the two- or three-byte sequence that starts these bytes. The width is
+/// one that no class has if they start with neither.
+#[inline(always)]
+fn decode_two_or_three(bytes: u32) -> (u8, usize) {
+    let two = (bytes & 0x1f) << 6 | (bytes >> 8 & 0x3f);
+    let three = (two << 6 | (bytes >> 16 & 0x3f)) & 0xffff;
+    let is_two = bytes & 0xc0e0 == 0x80c0;
+    let otherwise = select_unpredictable(bytes & 0xc0_c0f0 == 0x80_80e0, 3, u8::MAX);
+    (select_unpredictable(is_two, 2, otherwise), select_unpredictable(is_two, two, three) as usize)
+}
+
+/// Each character's class, worked out when it is first met; zero until then. The top byte is a
+/// tag. Tags 2 and 3 are the width of a regular character, whose folded bytes (zeros, for a
+/// separator) are the rest. An overlong sequence or a surrogate never finds its own width here.
+static CLASSES: [AtomicU32; char::MAX as usize + 1] = [const { AtomicU32::new(0) }; _];
+
+const WIDE_SEPARATOR: u8 = 4;
+/// A mark that folding leaves alone.
+const PLAIN_MARK: u8 = 5;
+/// A mark that folding leaves alone, unless it follows another such.
+const ORDERED_MARK: u8 = 6;
+const IRREGULAR_MARK: u8 = 7;
+const IRREGULAR_LETTER: u8 = 8;
+
+#[inline(always)]
+fn class(character: char) -> u32 {
+    match CLASSES[character as usize].load(Ordering::Relaxed) {
+        0 => classify(character),
+        known => known,
+    }
+}
+
+#[cold]
+fn classify(character: char) -> u32 {
+    let lower: String = character.to_lowercase().collect();
+    let width = character.len_utf8();
+    let stable = is_nfc_quick(lower.chars()) == IsNormalized::Yes;
+    let mut class = [0; 4];
+    class[3] = if is_mark(character) {
+        match canonical_combining_class(character) {
+            _ if !stable => IRREGULAR_MARK,
+            0 => PLAIN_MARK,
+            _ => ORDERED_MARK,
+        }
+    } else if !is_letter(character) {
+        width as u8
+    } else if stable && lower.len() == width && width < 4 && character != 'Σ' {
+        class[..width].copy_from_slice(lower.as_bytes());
+        width as u8
+    } else {
+        IRREGULAR_LETTER
+    };
+    let class = u32::from_le_bytes(class);
+    CLASSES[character as usize].store(class, Ordering::Relaxed);
+    class
+}

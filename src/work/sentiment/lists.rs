@@ -1,0 +1,153 @@
+//! Word lists: the built-in ones, and those that users write.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::lexicon::Lexicon;
+use super::words::{LONGEST_ENTRY, WordRule, fold};
+use crate::work::path::Printable;
+
+const POSITIVE: &str = include_str!("../../../data/positive.txt");
+const NEGATIVE: &str = include_str!("../../../data/negative.txt");
+
+const LARGEST_LIST: usize = 16 << 20;
+
+/// A user's list, reduced to its usable words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WordList(String);
+
+/// Why a list was refused.
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    /// It could not be read.
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+    /// It is past the limit on size.
+    #[error("it is larger than the limit of {} MiB", LARGEST_LIST >> 20)]
+    TooLarge,
+    /// It has only blank lines and comments.
+    #[error("it has no entries; write one word a line")]
+    Empty,
+    /// None of its entries is one word.
+    #[error("it has no usable entry ({0}); write one word a line, in UTF-8")]
+    NothingUsable(Unusable),
+}
+
+/// The entries of a list that can never match.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Unusable {
+    /// How many there are.
+    pub count: usize,
+    /// The start of the first.
+    pub example: String,
+}
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (count, example) = (self.count, Printable(&self.example));
+        let entries = if count == 1 { "entry is not one word:" } else { "entries are not one word, such as" };
+        write!(f, "{count} {entries} \"{example}\"")?;
+        if self.example.contains(char::REPLACEMENT_CHARACTER) { f.write_str(", which is not UTF-8") } else { Ok(()) }
+    }
+}
+
+impl WordList {
+    /// Reads one entry a line, in UTF-8 or what a byte order mark says. Also returns the entries
+    /// that were left out because they are not one word under `rule`.
+    pub fn read(list: impl Read, rule: WordRule) -> Result<(Self, Option<Unusable>), ListError> {
+        let mut bytes = Vec::new();
+        if list.take(LARGEST_LIST as u64 + 1).read_to_end(&mut bytes)? > LARGEST_LIST {
+            return Err(ListError::TooLarge);
+        }
+        let (mut words, mut unusable) = (String::new(), None);
+        for entry in entries(&encoding_rs::UTF_8.decode(&bytes).0) {
+            let word = fold(entry);
+            if rule.is_one_word(entry) && word.len() <= LONGEST_ENTRY {
+                words.extend([&word, "\n"]);
+            } else {
+                unusable
+                    .get_or_insert_with(|| Unusable { count: 0, example: entry.chars().take(40).collect() })
+                    .count += 1;
+            }
+        }
+        if words.is_empty() {
+            return Err(unusable.map_or(ListError::Empty, ListError::NothingUsable));
+        }
+        Ok((Self(words), unusable))
+    }
+}
+
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    // Lists joined with `cat` have byte order marks in the middle.
+    list.split(['\n', '\r'])
+        .map(|line| line.trim_matches(|character: char| character.is_whitespace() || character == '\u{feff}'))
+        .filter(|line| !line.is_empty() && !line.starts_with([';', '#']))
+}
+
+/// The built-in lists are folded already, and their few entries that are not words match nothing.
+pub fn lexicon(positive: Option<&WordList>, negative: Option<&WordList>) -> Arc<Lexicon> {
+    fn build(positive: &str, negative: &str) -> Arc<Lexicon> {
+        let (positive, negative): (Vec<_>, Vec<_>) = (entries(positive).collect(), entries(negative).collect());
+        Arc::new(Lexicon::new(&positive, &negative))
+    }
+    static BUILT_IN: LazyLock<Arc<Lexicon>> = LazyLock::new(|| build(POSITIVE, NEGATIVE));
+    match (positive, negative) {
+        (None, None) => BUILT_IN.clone(),
+        _ => build(positive.map_or(POSITIVE, |list| &list.0), negative.map_or(NEGATIVE, |list| &list.0)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(bytes: &[u8]) -> Result<(WordList, Option<Unusable>), ListError> {
+        WordList::read(bytes, WordRule::Letters)
+    }
+
+    #[test]
+    fn a_list_reads_the_same_however_it_was_saved() {
+        let utf16: Vec<u8> = "\u{feff}good\r\ncafé\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let saved = ["; header\r\n\r\n  GOOD\t\r\n# note\r\nCafe\u{301}", "\u{feff}good\r\u{feff}café\u{a0}\r"];
+        for bytes in saved.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
+            assert_eq!(read(bytes).unwrap(), (WordList("good\ncafé\n".into()), None));
+        }
+    }
+
+    #[test]
+    fn entries_that_are_not_one_word_are_counted_with_an_example() {
+        let (list, unusable) = read(b"not good\na+\ncaf\xe9\nwell-made\nfine\n").unwrap();
+        assert_eq!(list.0, "fine\n");
+        assert_eq!(unusable, Some(Unusable { count: 4, example: "not good".into() }));
+        assert_eq!(WordList::read(&b"well-made\na--b"[..], WordRule::Hyphenated).unwrap().0.0, "well-made\n");
+    }
+
+    #[test]
+    fn an_empty_unusable_or_endless_list_is_refused() {
+        assert!(matches!(read(b"; nothing\n"), Err(ListError::Empty)));
+        assert!(matches!(read(b"good,1\n"), Err(ListError::NothingUsable(_))));
+        assert!(matches!(WordList::read(io::repeat(b'a'), WordRule::Letters), Err(ListError::TooLarge)));
+    }
+
+    #[test]
+    fn the_built_in_lists_are_folded() {
+        assert!(entries(POSITIVE).chain(entries(NEGATIVE)).all(|entry| fold(entry) == entry));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn any_bytes_give_a_refusal_or_a_list_whose_words_are_found(bytes in prop::collection::vec(any::<u8>(), 0..400)) {
+            if let Ok((list, _)) = read(&bytes) {
+                let lexicon = lexicon(Some(&list), None);
+                prop_assert!(list.0.lines().all(|word| lexicon.find(word.as_bytes()).counts().positive == 1));
+            }
+        }
+    }
+}

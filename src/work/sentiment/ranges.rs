@@ -1,0 +1,100 @@
+//! Counts one large UTF-8 file on several threads.
+//!
+//! The file is cut into ranges of equal length, and each cut is moved forward to the next white
+//! space, which no word or character spans. Threads take ranges until none is left.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Sender, channel};
+
+use super::{Counts, Scorer, text};
+use crate::work::{Cancel, Divisible, Fault, InputFile, Surroundings};
+
+/// A few milliseconds of counting, which is how long a helper keeps other tasks waiting.
+pub const RANGE: u64 = 4 << 20;
+
+pub fn count(scorer: &Scorer, input: InputFile, range: u64, surroundings: &Surroundings) -> Result<Counts, Fault> {
+    let (results, finished) = channel();
+    let total = input.size.div_ceil(range);
+    let (scorer, cancel) = (scorer.clone(), surroundings.cancel.clone());
+    let ranges = Arc::new(Ranges { scorer, file: input.file, range, total, next: AtomicU64::new(0), results, cancel });
+    (surroundings.ask_for_help)(ranges.clone());
+    while ranges.help() {}
+
+    let mut counts = Counts::default();
+    for result in finished.iter().take(total as usize) {
+        counts += result?;
+    }
+    Ok(counts)
+}
+
+struct Ranges {
+    scorer: Scorer,
+    file: File,
+    range: u64,
+    total: u64,
+    next: AtomicU64,
+    /// Gets one result for each range that was taken.
+    results: Sender<Result<Counts, Fault>>,
+    cancel: Cancel,
+}
+
+impl Divisible for Ranges {
+    fn help(&self) -> bool {
+        let index = self.next.fetch_add(1, Ordering::Relaxed);
+        if index < self.total {
+            // Nobody listens once an earlier range has failed.
+            let _ = self.results.send(self.count(index));
+        }
+        index < self.total
+    }
+}
+
+impl Ranges {
+    fn count(&self, index: u64) -> Result<Counts, Fault> {
+        self.cancel.check()?;
+        let (from, to) = (index * self.range, (index + 1) * self.range);
+        let start = if index == 0 { 0 } else { self.next_space(from, to)? };
+        if start == to {
+            return Ok(Counts::default());
+        }
+        let end = self.next_space(to, u64::MAX)?;
+        text::count_utf8(&self.scorer, self.reader(start, end), &self.cancel)
+    }
+
+    /// The offset of the first white space in `from..to`, or else `to`.
+    fn next_space(&self, from: u64, to: u64) -> io::Result<u64> {
+        let mut reader = BufReader::new(self.reader(from, to));
+        let mut at = from;
+        loop {
+            let bytes = reader.fill_buf()?;
+            match (memchr::memchr2(b' ', b'\n', bytes), bytes.len()) {
+                (Some(space), _) => return Ok(at + space as u64),
+                (None, 0) => return Ok(to),
+                (None, length) => {
+                    reader.consume(length);
+                    at += length as u64;
+                }
+            }
+        }
+    }
+
+    fn reader(&self, from: u64, to: u64) -> impl Read {
+        ReadAt { file: &self.file, at: from }.take(to - from)
+    }
+}
+
+/// Reads without the file's cursor, which the threads share.
+struct ReadAt<'a> {
+    file: &'a File,
+    at: u64,
+}
+
+impl Read for ReadAt<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.at).inspect(|&read| self.at += read as u64)
+    }
+}

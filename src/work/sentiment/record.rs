@@ -1,0 +1,140 @@
+//! One file's result as a line of text, and the order of such results.
+//!
+//! Intermediate files, the output file, `score` and `rank` all use these lines:
+//!
+//! ```text
+//! path <TAB> score or "-" <TAB> positive <TAB> negative [<TAB> "undecodable"]
+//! path <TAB> "failed" <TAB> reason
+//! ```
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::io::{self, BufRead, Read};
+
+use super::Counts;
+use crate::work::path::{BytePath, Printable};
+
+/// Far above a path of 4,096 bytes with every byte escaped.
+const LONGEST_LINE: u64 = 1 << 16;
+
+/// One file's result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// The file, as the user named it.
+    pub path: BytePath,
+    /// Its counts, or why it could not be read.
+    pub counts: Result<Counts, String>,
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.path.fmt(f)?;
+        let counts = match &self.counts {
+            Ok(counts) => counts,
+            Err(reason) => return write!(f, "\tfailed\t{}", Printable(reason)),
+        };
+        match counts.score() {
+            Some(score) => write!(f, "\t{score}")?,
+            None => f.write_str("\t-")?,
+        }
+        write!(f, "\t{}\t{}{}", counts.positive, counts.negative, if counts.undecodable { "\tundecodable" } else { "" })
+    }
+}
+
+impl Record {
+    /// The records of a stream, one a line. Blank lines are skipped.
+    pub fn read_all(mut lines: impl BufRead) -> impl Iterator<Item = io::Result<Self>> {
+        let (mut line, mut number) = (Vec::new(), 0);
+        std::iter::from_fn(move || {
+            loop {
+                line.clear();
+                number += 1;
+                match lines.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line) {
+                    Ok(0) => return None,
+                    Ok(_) if line.trim_ascii().is_empty() => {}
+                    Ok(_) => {
+                        let complaint = || {
+                            format!(
+                                "line {number} is not a record (path, score, positive, negative, with tabs between)"
+                            )
+                        };
+                        return Some(
+                            Self::parse(&line).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, complaint())),
+                        );
+                    }
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+        })
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        let line = str::from_utf8(line).ok()?.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        let mut fields = line.split('\t');
+        let path = BytePath::unescape(fields.next()?);
+        let score = fields.next()?;
+        if score == "failed" {
+            return Some(Self { path, counts: Err(fields.next()?.into()) });
+        }
+        let (positive, negative) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        let undecodable = match fields.next() {
+            None => false,
+            Some("undecodable") => true,
+            Some(_) => return None,
+        };
+        let counts = Counts { positive, negative, undecodable };
+        // A line that was cut short inside its last number no longer agrees with its score.
+        let agrees = counts.score() == score.parse().ok();
+        agrees.then_some(Self { path, counts: Ok(counts) })
+    }
+}
+
+/// Sorts by score, highest first; then come files with no score, then failed ones. Ties go by path.
+pub fn rank(records: &mut [Record]) {
+    let class =
+        |record: &Record| record.counts.as_ref().map_or(2, |counts| u8::from(counts.positive | counts.negative == 0));
+    records.sort_unstable_by(|a, b| {
+        let by_score = || match (&a.counts, &b.counts) {
+            // Scores order as positive / negative does, and cross-multiplying keeps that exact.
+            (Ok(a), Ok(b)) => (u128::from(b.positive) * u128::from(a.negative))
+                .cmp(&(u128::from(a.positive) * u128::from(b.negative))),
+            _ => Ordering::Equal,
+        };
+        class(a).cmp(&class(b)).then_with(by_score).then_with(|| a.path.cmp(&b.path))
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(path: &[u8], positive: u64, negative: u64) -> Record {
+        Record { path: path.to_vec().into(), counts: Ok(Counts { positive, negative, undecodable: positive == 2 }) }
+    }
+
+    fn in_order() -> Vec<Record> {
+        let failed = Record { path: b"a.pdf".to_vec().into(), counts: Err("not text".into()) };
+        let scored =
+            [(&b"z"[..], 9, 0), (b"B\t\xff", 2, 1), (b"a", 4, 2), (b"even", 1, 1), (b"low", 0, 3), (b"blank", 0, 0)];
+        scored.map(|(path, positive, negative)| record(path, positive, negative)).into_iter().chain([failed]).collect()
+    }
+
+    #[test]
+    fn ranking_goes_by_score_then_path_with_no_score_last() {
+        let mut records: Vec<_> = in_order().into_iter().rev().collect();
+        rank(&mut records);
+        assert_eq!(records, in_order());
+    }
+
+    #[test]
+    fn records_read_back() {
+        let text: String = in_order().iter().map(|record| format!("{record}\r\n\n")).collect();
+        assert_eq!(Record::read_all(text.as_bytes()).collect::<io::Result<Vec<_>>>().unwrap(), in_order());
+    }
+
+    #[test]
+    fn a_line_that_was_cut_short_is_refused_by_number() {
+        let error = Record::read_all(&b"a\t1\t1\t0\nb\t0\t12\t1"[..]).find_map(Result::err).unwrap();
+        assert!(error.to_string().starts_with("line 2 "));
+    }
+}
