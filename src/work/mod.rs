@@ -13,8 +13,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,12 @@ use sentiment::{Analysis, Record, Scorer};
 pub enum Work {
     Sentiment(Analysis),
     Command(Commands),
+}
+
+impl Work {
+    pub fn runs_commands(&self) -> bool {
+        matches!(self, Self::Command(_))
+    }
 }
 
 /// Why a task gave no result. The two cases are retried under different rules.
@@ -93,7 +99,7 @@ impl InputFile {
 /// A [`Work`] that is ready to run.
 pub enum Runner {
     Sentiment(Scorer),
-    Command(CommandRunner),
+    Command(Box<CommandRunner>),
 }
 
 impl Runner {
@@ -101,7 +107,7 @@ impl Runner {
     pub fn new(work: &Work, directory: PathBuf) -> Result<Self, String> {
         Ok(match work {
             Work::Sentiment(analysis) => Self::Sentiment(Scorer::new(analysis)),
-            Work::Command(commands) => Self::Command(CommandRunner::new(commands, directory)?),
+            Work::Command(commands) => Self::Command(CommandRunner::new(commands, directory)?.into()),
         })
     }
 
@@ -134,6 +140,28 @@ impl Runner {
             Self::Command(_) => Ok(io::copy(&mut rows, result).map(drop)?),
         }
     }
+}
+
+/// The cores that this process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Maps `items` in order on all cores, which take `grain` of them at a time.
+pub fn in_parallel<T: Sync, U: Send>(items: &[T], grain: usize, map: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let mut results: Vec<Vec<U>> = items.chunks(grain).map(|_| Vec::new()).collect();
+    let helpers = if results.len() > 1 { cores().min(results.len()) - 1 } else { 0 };
+    let chunks = Mutex::new(items.chunks(grain).zip(&mut results));
+    let work = || {
+        while let Some((chunk, result)) = chunks.lock().ok().and_then(|mut chunks| chunks.next()) {
+            result.extend(chunk.iter().map(&map));
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..helpers).for_each(|_| drop(scope.spawn(work)));
+        work();
+    });
+    results.into_iter().flatten().collect()
 }
 
 /// Every instruction set that the kernels can use on this CPU, the portable one included.

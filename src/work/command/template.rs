@@ -150,7 +150,7 @@ impl Reader<'_> {
         let Some(character) = self.take() else { return Ok(()) };
         match (self.nesting.last(), character) {
             (Some(Nesting::Single), '\'') | (Some(Nesting::Double), '"') | (Some(Nesting::Backquote), '`') => {
-                drop(self.nesting.pop())
+                _ = self.nesting.pop()
             }
             (Some(Nesting::Single), _) => self.text(character),
             (_, '\\') => {
@@ -238,9 +238,9 @@ impl Reader<'_> {
         self.end_word();
         match character {
             '(' => self.nesting.push(Nesting::Parentheses),
-            ')' if self.nesting.last() != Some(&Nesting::Backquote) => drop(self.nesting.pop()),
+            ')' if self.nesting.last() != Some(&Nesting::Backquote) => _ = self.nesting.pop(),
             ')' => {}
-            '<' | '>' if self.rest.starts_with(['&', '|']) => drop(self.take()),
+            '<' | '>' if self.rest.starts_with(['&', '|']) => _ = self.take(),
             '<' | '>' => {}
             _ => {
                 self.in_document |= character == '\n' && self.template.script.contains("<<");

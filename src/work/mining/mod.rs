@@ -6,6 +6,7 @@ mod search;
 #[cfg(target_arch = "x86_64")]
 mod sha_ni;
 mod vector;
+mod verify;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use search::Miner;
+pub use verify::{Flaw, Verifier};
 
 /// How many zero bits a hash must start with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,126 @@
+//! Opens a connection: TLS proves that both ends hold the cluster key, and a greeting that they
+//! speak the same protocol and have the roles that they expect of each other.
+
+use std::io;
+use std::net::SocketAddr;
+
+use futures_util::StreamExt;
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsStream, rustls};
+use tokio_util::codec::FramedRead;
+
+use super::key::CERTIFIED_NAME;
+use super::{Address, ClusterKey, Frames, SILENCE, encode};
+use crate::messages::{PROTOCOL_VERSION, Wire, cbor};
+
+/// The protocol version, the caller's role and the role that it is calling. This, and the answer
+/// (nothing, or a refusal), must never change: they are how versions tell each other apart.
+type Greeting = (u32, String, String);
+type Answer = Option<String>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ends {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+}
+
+pub struct Connection {
+    pub reader: FramedRead<ReadHalf<TlsStream<TcpStream>>, Frames>,
+    pub writer: WriteHalf<TlsStream<TcpStream>>,
+    pub ends: Ends,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    /// Trying again may work.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<io::Error> for ConnectError {
+    fn from(error: io::Error) -> Self {
+        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(
+                rustls::Error::InvalidCertificate(_)
+                | rustls::Error::AlertReceived(_)
+                | rustls::Error::NoCertificatesPresented,
+            ) => {
+                Self::Refused("it has a different cluster key; every process needs a copy of the same key file".into())
+            }
+            Some(_) => Self::Refused("it does not speak Evenkeel's protocol".into()),
+            None if error.kind() == io::ErrorKind::ConnectionRefused => Self::Unreachable("connection refused".into()),
+            None => Self::Unreachable(error.to_string()),
+        }
+    }
+}
+
+impl Connection {
+    fn new(stream: TlsStream<TcpStream>) -> io::Result<Self> {
+        let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+        let tcp = stream.get_ref().0;
+        let ends = Ends { local: canonical(tcp.local_addr()?), remote: canonical(tcp.peer_addr()?) };
+        let (reader, writer) = tokio::io::split(stream);
+        Ok(Self { reader: FramedRead::new(reader, Frames::default()), writer, ends })
+    }
+
+    async fn send(&mut self, message: &impl serde::Serialize) -> io::Result<()> {
+        let mut frame = Vec::new();
+        encode(message, &mut frame)?;
+        self.writer.write_all(&frame).await?;
+        self.writer.flush().await
+    }
+
+    async fn receive<T: serde::de::DeserializeOwned>(&mut self) -> io::Result<T> {
+        cbor::read(&self.reader.next().await.ok_or(io::ErrorKind::UnexpectedEof)??)
+    }
+}
+
+async fn in_time<T>(step: impl Future<Output = Result<T, ConnectError>>) -> Result<T, ConnectError> {
+    tokio::time::timeout(SILENCE, step).await.map_err(|_| ConnectError::Unreachable("no answer".into()))?
+}
+
+/// Connects in order to send `M`.
+pub async fn connect<M: Wire>(address: &Address, key: &ClusterKey) -> Result<Connection, ConnectError> {
+    in_time(async {
+        let tcp = TcpStream::connect(address.parts()).await?;
+        // Calling a free port of this machine over and over can be answered by the calling socket.
+        if tcp.local_addr()? == tcp.peer_addr()? {
+            return Err(io::Error::from(io::ErrorKind::ConnectionRefused).into());
+        }
+        tcp.set_nodelay(true)?;
+        let name = CERTIFIED_NAME.try_into().map_err(io::Error::other)?;
+        let mut connection = Connection::new(key.connector.connect(name, tcp).await?.into())?;
+        let greeting: Greeting = (PROTOCOL_VERSION, M::ROUTE.0.into(), M::ROUTE.1.into());
+        connection.send(&greeting).await?;
+        connection.receive::<Answer>().await?.map_or(Ok(connection), |refusal| Err(ConnectError::Refused(refusal)))
+    })
+    .await
+}
+
+/// A caller that has been let in.
+pub struct Greeted {
+    pub connection: Connection,
+    /// An index into the routes that were offered.
+    pub route: usize,
+}
+
+/// Lets a caller in if it asks for one of `routes`, which all lead to the same role.
+pub async fn accept(tcp: TcpStream, key: &ClusterKey, routes: &[(&str, &str)]) -> Result<Greeted, ConnectError> {
+    in_time(async {
+        tcp.set_nodelay(true)?;
+        let mut connection = Connection::new(key.acceptor.accept(tcp).await?.into())?;
+        let (version, from, to): Greeting = connection.receive().await?;
+        let route = match routes.iter().position(|&route| route == (&from, &to)) {
+            _ if version != PROTOCOL_VERSION => {
+                Err(format!("protocol version {version} cannot talk to version {PROTOCOL_VERSION}; install the same Evenkeel everywhere"))
+            }
+            found => found.ok_or_else(|| format!("a {} listens there, not a {to}", routes[0].1)),
+        };
+        connection.send(&route.as_ref().err()).await?;
+        Ok(Greeted { connection, route: route.map_err(ConnectError::Refused)? })
+    })
+    .await
+}

@@ -1,0 +1,88 @@
+//! The cluster key: one self-signed certificate and its private key. Both ends of every connection
+//! present it, and trust nothing else.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::version::TLS13;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::store::cannot;
+use crate::work::path::shown;
+
+/// The name in every cluster's certificate. What tells clusters apart is the key.
+pub const CERTIFIED_NAME: &str = "cluster.evenkeel";
+
+#[derive(Clone)]
+pub struct ClusterKey {
+    pub(super) acceptor: TlsAcceptor,
+    pub(super) connector: TlsConnector,
+}
+
+impl ClusterKey {
+    /// Reads the key at `path`, making one if there is none.
+    pub fn load(path: &Path) -> io::Result<Self> {
+        if !path.exists() {
+            create(path).map_err(cannot("create the cluster key", path))?;
+        }
+        let pem = fs::read(path).map_err(cannot("read the cluster key", path))?;
+        let key = Self::parse(&pem).map_err(|error| {
+            io::Error::other(format!("{} is not a cluster key ({error}); copy the key again", shown(path)))
+        })?;
+        if fs::metadata(path)?.permissions().mode() & 0o077 != 0 {
+            tracing::warn!(
+                "other users can read the cluster key {}, and so run jobs as you; `chmod 600` it",
+                shown(path)
+            );
+        }
+        Ok(key)
+    }
+
+    fn parse(pem: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {
+        let (certificate, key) = (CertificateDer::from_pem_slice(pem)?, PrivateKeyDer::from_pem_slice(pem)?);
+        let mut trusted = RootCertStore::empty();
+        trusted.add(certificate.clone())?;
+        let trusted = Arc::new(trusted);
+
+        #[allow(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds and starts at once")]
+        let provider = Arc::new(ring::default_provider());
+        let verifier = WebPkiClientVerifier::builder_with_provider(trusted.clone(), provider.clone()).build()?;
+        let mut server = ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&TLS13])?
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(vec![certificate.clone()], key.clone_key())?;
+        server.send_tls13_tickets = 0;
+        let client = ClientConfig::builder_with_provider(provider)
+            .with_protocol_versions(&[&TLS13])?
+            .with_root_certificates(trusted)
+            .with_client_auth_cert(vec![certificate], key)?;
+        Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
+    }
+}
+
+/// The key is written under another name, and then given its own only if that is still free. So of
+/// several processes that start together, all read the key of the first.
+fn create(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let made = rcgen::generate_simple_self_signed([CERTIFIED_NAME.to_owned()]).map_err(io::Error::other)?;
+    // A temporary file has mode 0600.
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    write!(draft, "{}{}", made.cert.pem(), made.signing_key.serialize_pem())?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(&path) {
+        Ok(_) => tracing::info!("made a new cluster key, {}", shown(&path)),
+        Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => {}
+        Err(failed) => return Err(failed.error),
+    }
+    Ok(())
+}

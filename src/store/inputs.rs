@@ -1,0 +1,124 @@
+//! Turns the paths that a user gave into a job's list of files.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use foldhash::HashSet;
+use walkdir::{DirEntry, WalkDir};
+
+use super::{cannot, folders};
+use crate::messages::{Input, MOST_FILES};
+use crate::work::path::shown;
+
+/// Device and inode.
+type Identity = (u64, u64);
+
+fn identity(metadata: &Metadata) -> Identity {
+    (metadata.dev(), metadata.ino())
+}
+
+/// The regular files at and under `paths`, each once, in the order given and by name within a
+/// directory. `written` are files that this command will write; they, and our other files, are left out.
+///
+/// What cannot be examined inside a directory is listed all the same, so that it fails as a task.
+pub fn list(paths: &[PathBuf], written: &[&Path]) -> io::Result<Vec<Input>> {
+    let homes = [folders::config_home(), folders::state_home()].into_iter().flatten();
+    let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    let streams = streams.into_iter().flatten().map(|stream| fs::File::from(stream).metadata());
+    let ours = homes.map(fs::metadata).chain(written.iter().map(fs::metadata)).chain(streams);
+    let ours: Vec<Identity> = ours.flatten().map(|metadata| identity(&metadata)).collect();
+
+    let mut found = Vec::new();
+    for path in paths {
+        let metadata = fs::metadata(path).map_err(cannot("read", path))?;
+        if !metadata.is_dir() && !metadata.is_file() {
+            return Err(cannot("read", path)(io::Error::other("it is not a regular file or a directory")));
+        } else if ours.contains(&identity(&metadata)) || path.iter().any(folders::is_ours) {
+            tracing::warn!("{} is left out, because it is one of this program's own files", shown(path));
+        } else if metadata.is_dir() {
+            fs::read_dir(path).map_err(cannot("read", path))?;
+            walk(path, &ours, &mut found);
+        } else {
+            found.push(path.clone());
+        }
+        if found.len() > MOST_FILES {
+            return Err(io::Error::other(format!("a job can have at most {MOST_FILES} files; split it")));
+        }
+    }
+    if paths.len() > 1 {
+        remove_repeats(&mut found)?;
+    }
+
+    let inputs = measure(found, &ours);
+    match paths {
+        _ if !inputs.is_empty() => Ok(inputs),
+        [path] => {
+            Err(io::Error::other(format!("there are no input files in {} (hidden ones do not count)", shown(path))))
+        }
+        _ => Err(io::Error::other("there are no input files in those paths (hidden ones do not count)")),
+    }
+}
+
+fn walk(root: &Path, ours: &[Identity], found: &mut Vec<PathBuf>) {
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let is_our_folder = |entry: &DirEntry| {
+        entry.file_type().is_dir()
+            && (folders::is_ours(entry.file_name())
+                || fs::metadata(entry.path()).is_ok_and(|it| ours.contains(&identity(&it))))
+    };
+    // Entries of one directory differ only in their names, and whole paths compare faster.
+    let entries = WalkDir::new(root)
+        .follow_links(true)
+        .sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()))
+        .into_iter();
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !(is_hidden(entry.path()) || is_our_folder(entry)))
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => found.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) => match error.path() {
+                Some(path) if is_hidden(path) => {}
+                Some(path)
+                    if error.loop_ancestor().is_some()
+                        || error.io_error().and_then(io::Error::raw_os_error) == Some(libc::ELOOP) =>
+                {
+                    tracing::warn!("{} is a loop of links, and is not followed", shown(path));
+                }
+                path => found.push(path.unwrap_or(root).into()),
+            },
+        }
+        if found.len() > MOST_FILES {
+            return;
+        }
+    }
+}
+
+/// Keeps the first of paths that are equal once absolute.
+fn remove_repeats(paths: &mut Vec<PathBuf>) -> io::Result<()> {
+    let here = std::env::current_dir()?;
+    let mut seen = HashSet::default();
+    paths.retain(|path| {
+        seen.insert(
+            here.join(path)
+                .components()
+                .filter(|part| *part != Component::CurDir)
+                .collect::<PathBuf>()
+                .into_os_string(),
+        )
+    });
+    Ok(())
+}
+
+/// Adds the sizes, and drops our own files. This is most of the time that listing takes, so a long
+/// list is shared among the cores.
+fn measure(paths: Vec<PathBuf>, ours: &[Identity]) -> Vec<Input> {
+    let size = |path: &PathBuf| match fs::metadata(path) {
+        Ok(metadata) => (!ours.contains(&identity(&metadata))).then_some(metadata.len()),
+        Err(_) => Some(0),
+    };
+    let sizes = crate::work::in_parallel(&paths, 500, size);
+    paths.into_iter().zip(sizes).filter_map(|(path, size)| Some(Input { path: path.into(), size: size? })).collect()
+}
