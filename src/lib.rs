@@ -1,6 +1,55 @@
+//! Evenkeel spreads many small tasks over a few or a few hundred machines. Most people use its
+//! command line; as a library it does two things:
+//!
+//! - [`Scorer`] counts the positive and negative words of a text.
+//! - [`rank_files`] scores and ranks files on all the cores of this machine.
+//!
+//! ```
+//! use evenkeel::{Analysis, Scorer, WordList, WordRule};
+//!
+//! let (positive, _unusable) = WordList::read("sunny\nwarm\n".as_bytes(), WordRule::Letters)?;
+//! let scorer = Scorer::new(&Analysis { positive: Some(positive), ..Analysis::default() });
+//! assert_eq!(scorer.count("Sunny and warm, after an awful week.".as_bytes())?.score(), Some(1.0 / 3.0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The modules are public for the binary, the simulator and the benchmarks, and may change in any
+//! release. Each imports only from those that are declared after it.
+
+#[doc(hidden)]
+pub mod cli;
+
+#[doc(hidden)]
+pub mod settings;
+
+#[doc(hidden)]
+pub mod local;
+
+#[doc(hidden)]
+pub mod actors;
+
+#[doc(hidden)]
+pub mod protocol;
+
+#[doc(hidden)]
+pub mod net;
+
+#[doc(hidden)]
+pub mod store;
+
+#[doc(hidden)]
+pub mod report;
+
+#[doc(hidden)]
+pub mod messages;
+
+#[doc(hidden)]
 pub mod work;
+
+pub use local::rank_files;
 pub use work::Fault;
-pub use work::sentiment::{Analysis, Scorer};
+pub use work::path::BytePath;
+pub use work::sentiment::{Analysis, Counts, ListError, Record, Scorer, TextEncoding, Unusable, WordList, WordRule};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -1,0 +1,128 @@
+//! The options that describe a job, which `run` and `submit` share.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::outcome::{Delivery, DeliveryOptions};
+use super::usage;
+use crate::messages::{Input, JobSpec};
+use crate::report::Format;
+use crate::settings::keys;
+use crate::store::{host_name, inputs};
+use crate::work::Work;
+use crate::work::command::{CommandRunner, Commands};
+use crate::work::path::shown;
+use crate::work::sentiment::{Analysis, TextEncoding, WordList, WordRule};
+
+#[derive(clap::Args)]
+pub struct JobOptions {
+    /// Files, and directories to search without their hidden entries
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub delivery: DeliveryOptions,
+    #[command(flatten)]
+    sentiment: SentimentOptions,
+    #[command(flatten)]
+    commands: CommandOptions,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sentiment")]
+pub struct SentimentOptions {
+    /// What a word is [default: letters]
+    #[arg(long, value_name = "RULE")]
+    words: Option<WordRule>,
+    /// The encoding of texts without a byte order mark, such as latin1 [default: utf-8]
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<TextEncoding>,
+    /// Positive words, one a line, in place of the built-in ones
+    #[arg(long, value_name = "FILE")]
+    positive: Option<PathBuf>,
+    /// Negative words, likewise
+    #[arg(long, value_name = "FILE")]
+    negative: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Your own commands")]
+struct CommandOptions {
+    /// Run this for each file. {} is its path, {.} without the extension, {/} its name, {/.} both;
+    /// with none of these, the file is standard input
+    #[arg(long, value_name = "COMMAND", conflicts_with = "SentimentOptions")]
+    map: Option<String>,
+    /// Run this once, on the map outputs joined in input order
+    #[arg(long, value_name = "COMMAND", requires = "map")]
+    reduce: Option<String>,
+    /// Kill a map command that takes longer than this
+    #[arg(long, value_name = "TIME", requires = "map", value_parser = timeout)]
+    timeout: Option<Duration>,
+    /// Run a command that failed up to this many more times
+    #[arg(long, value_name = "N", requires = "map", default_value_t = 0)]
+    retries: u16,
+    /// Exit statuses of the map command, besides 0, that mean success
+    #[arg(long, value_name = "STATUS", requires = "map", value_delimiter = ',')]
+    ok_exit: Vec<u8>,
+    /// Start a second run of a slow command on another node; only for commands that are safe to run twice
+    #[arg(long, requires = "map")]
+    backups: bool,
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    keys::duration(text)
+        .and_then(|time| if time.is_zero() { Err("expected a time above zero".into()) } else { Ok(time) })
+}
+
+impl SentimentOptions {
+    pub fn analysis(&self) -> Result<Analysis> {
+        let rule = self.words.unwrap_or_default();
+        let read = |path: &PathBuf| {
+            let read = File::open(path).map_err(Into::into).and_then(|file| WordList::read(file, rule));
+            let (list, unusable) =
+                read.map_err(|error| usage(format!("cannot use the word list {}: {error}", shown(path))))?;
+            unusable.inspect(|unusable| {
+                tracing::warn!("in the word list {}, {unusable}; such entries are ignored", shown(path))
+            });
+            anyhow::Ok(list)
+        };
+        let [positive, negative] = [&self.positive, &self.negative].map(|path| path.as_ref().map(read).transpose());
+        Ok(Analysis { rule, encoding: self.encoding.unwrap_or_default(), positive: positive?, negative: negative? })
+    }
+}
+
+/// A job that has been checked as far as this machine can check it.
+pub struct CheckedJob {
+    pub spec: JobSpec,
+    pub inputs: Vec<Input>,
+    pub delivery: Delivery,
+}
+
+impl JobOptions {
+    pub fn check(&self) -> Result<CheckedJob> {
+        let delivery = self.delivery.check()?;
+        let directory =
+            std::env::current_dir().map_err(|error| usage(format!("cannot use the working directory: {error}")))?;
+        let CommandOptions { map, reduce, timeout, retries, ok_exit, backups } = &self.commands;
+        let work = match map {
+            None => Work::Sentiment(self.sentiment.analysis()?),
+            Some(_) if self.delivery.format.is_some_and(|format| format != Format::Table) => {
+                return Err(usage("--format is for rankings; with --map, the result is what your commands print"));
+            }
+            Some(map) => {
+                let commands =
+                    Commands { map: map.clone(), reduce: reduce.clone(), timeout: *timeout, ok_exit: ok_exit.clone() };
+                CommandRunner::new(&commands, directory.clone()).map_err(usage)?;
+                Work::Command(commands)
+            }
+        };
+        let mut spec = JobSpec::new(work, directory.into(), host_name());
+        spec.rules.retries = (*retries).into();
+        spec.rules.backups |= backups;
+        spec.timeline = self.delivery.timeline.is_some();
+        let inputs = inputs::list(&self.paths, &delivery.files()).map_err(usage)?;
+        Ok(CheckedJob { spec, inputs, delivery })
+    }
+}

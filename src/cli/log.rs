@@ -1,0 +1,117 @@
+//! Log lines, on standard error, with nothing in them that a terminal would obey.
+
+use std::cmp::Ordering;
+use std::fmt::{self, Write as _};
+use std::io::{self, Write};
+use std::sync::atomic::{self, AtomicUsize};
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant, SystemTime};
+
+use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Metadata, span};
+
+use crate::work::path::Printable;
+
+/// A role's lines go through a queue, so that a stuck terminal cannot stall the actors. This many
+/// can wait, and more are dropped.
+const QUEUE: usize = 100_000;
+
+static UNWRITTEN: AtomicUsize = AtomicUsize::new(0);
+static BAR: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+struct Logger {
+    level: Level,
+    /// Set for a role, which runs for long and stamps each line with the time.
+    queue: Option<mpsc::SyncSender<String>>,
+}
+
+/// Dropping it gives queued lines a moment to be written.
+pub struct Log;
+
+pub fn start(verbosity: Ordering, is_role: bool) -> Log {
+    let level = match verbosity {
+        Ordering::Less => Level::WARN,
+        Ordering::Equal => Level::INFO,
+        Ordering::Greater => Level::DEBUG,
+    };
+    let queue = is_role.then(|| {
+        let (queue, lines) = mpsc::sync_channel::<String>(QUEUE);
+        std::thread::spawn(move || {
+            for line in lines {
+                write(&line);
+                UNWRITTEN.fetch_sub(1, atomic::Ordering::Relaxed);
+            }
+        });
+        queue
+    });
+    let _ = tracing::subscriber::set_global_default(Logger { level, queue });
+    Log
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while UNWRITTEN.load(atomic::Ordering::Relaxed) > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+fn write(line: &str) {
+    let write = || drop(io::stderr().write_all(line.as_bytes()));
+    let bar = BAR.lock().unwrap_or_else(PoisonError::into_inner).as_ref().and_then(WeakProgressBar::upgrade);
+    bar.map_or_else(write, |bar| bar.suspend(write));
+}
+
+/// A bar that log lines print above. It shows only on a terminal, and not under `-q`.
+pub fn progress_bar(length: usize) -> ProgressBar {
+    if !tracing::enabled!(Level::INFO) {
+        return ProgressBar::hidden();
+    }
+    let style =
+        ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}").expect("the template is valid");
+    let bar = ProgressBar::new(length as u64).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    *BAR.lock().unwrap_or_else(PoisonError::into_inner) = Some(bar.downgrade());
+    bar
+}
+
+impl tracing::Subscriber for Logger {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        // When a command runs the other roles in its own process, it speaks for them.
+        let is_inner_role = metadata.target().strip_prefix("evenkeel::protocol::").is_some_and(|role| role != "client");
+        *metadata.level() <= self.level && (self.queue.is_some() || self.level == Level::DEBUG || !is_inner_role)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some(self.level.into())
+    }
+
+    fn event(&self, event: &Event) {
+        let mut message = String::new();
+        event.record(&mut |_: &tracing::field::Field, value: &dyn fmt::Debug| _ = write!(message, "{value:?}"));
+        let severity = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        };
+        let line = format!("{severity}{}\n", Printable(&message));
+        let Some(queue) = &self.queue else { return write(&line) };
+        UNWRITTEN.fetch_add(1, atomic::Ordering::Relaxed);
+        if queue.try_send(format!("{} {line}", humantime::format_rfc3339_millis(SystemTime::now()))).is_err() {
+            UNWRITTEN.fetch_sub(1, atomic::Ordering::Relaxed);
+        }
+    }
+
+    fn new_span(&self, _: &span::Attributes) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record) {}
+
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+
+    fn enter(&self, _: &span::Id) {}
+
+    fn exit(&self, _: &span::Id) {}
+}

@@ -1,0 +1,243 @@
+//! The command line. Each command has a file: it parses, starts actors, and prints.
+
+mod cluster;
+mod config;
+mod demo;
+mod evaluate;
+mod filters;
+mod job_options;
+mod log;
+mod outcome;
+mod registry;
+mod roles;
+mod run;
+mod submit;
+mod verify;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches};
+
+use crate::net::ClusterKey;
+use crate::settings::Settings;
+use crate::settings::keys::{self, Setting};
+use crate::store::folders;
+
+const EXAMPLES: &str = "\
+Examples:
+  NODE demo                                    watch both systems, on built-in data
+  NODE run books/                              rank texts by sentiment, on this machine
+  NODE run logs/ --map 'wc -l {}'              run a command on each file
+  NODE --role server --listen 0.0.0.0          start a server,
+  NODE --role compute --server lab-1           a compute node on each machine,
+  NODE submit books/ --server lab-1            and give them a job
+  NODE --role registry --nodes 2 --threads 2 --rounds 5    start a registry,
+  NODE --role ring > mined.txt                             and each ring node";
+
+/// Spreads many small tasks over a few or a few hundred machines.
+#[derive(clap::Parser)]
+#[command(version, subcommand_help_heading = "Commands (with none, the --role is run)")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Read settings from a file; later files win
+    #[arg(long, value_name = "FILE", global = true, help_heading = EVERYWHERE)]
+    config: Vec<PathBuf>,
+    /// Log more, such as each file
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = EVERYWHERE)]
+    verbose: u8,
+    /// Log only warnings and errors
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = EVERYWHERE)]
+    quiet: u8,
+}
+
+const EVERYWHERE: &str = "Options of every command";
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run a job in this process
+    Run(job_options::JobOptions),
+    /// Run a job on a cluster
+    Submit(submit::Submit),
+    /// Show the cluster's nodes and jobs, and why a job is not moving
+    Status(cluster::Listing),
+    /// List the server's jobs
+    Jobs(cluster::Listing),
+    /// Wait for a job, and print its result
+    Wait(cluster::Wait),
+    /// Stop a job, and remove its intermediate files
+    Cancel(cluster::Cancel),
+    /// Run a job's failed tasks again, and print its result
+    Retry(cluster::Retry),
+    /// Run all roles in this process, on built-in data
+    Demo(demo::Demo),
+    /// Measure the policies and the ring, and plot the results
+    Evaluate(evaluate::Evaluate),
+    /// Check mined lines, and report bad and duplicate ones
+    Verify(verify::Verify),
+    /// The map step as a filter: one record for each file
+    Score(filters::Score),
+    /// The sort step as a filter: records in, the ranking out
+    Rank(filters::Rank),
+    /// Show each setting, and where its value comes from
+    Config,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The settings that each command has flags for.
+const FLAGS: &[(&str, &[&dyn Setting])] = &[
+    ("run", run::SETTINGS),
+    ("submit", cluster::SETTINGS),
+    ("status", cluster::SETTINGS),
+    ("jobs", cluster::SETTINGS),
+    ("wait", cluster::SETTINGS),
+    ("cancel", cluster::SETTINGS),
+    ("retry", cluster::SETTINGS),
+    ("demo", demo::SETTINGS),
+    ("evaluate", evaluate::SETTINGS),
+    ("verify", &[&keys::DIFFICULTY]),
+    ("config", keys::ALL),
+];
+
+/// A mistake in the command line, the settings or the files that they name: exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+fn usage(mistake: impl std::fmt::Display) -> anyhow::Error {
+    Usage(mistake.to_string()).into()
+}
+
+/// Runs the command line, and returns the exit status.
+pub fn main() -> ExitCode {
+    crate::actors::worker::exit_on_other_panics();
+    let matches = parser().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let _log = log::start(cli.verbose.cmp(&cli.quiet), cli.command.is_none());
+    match dispatch(cli, &matches) {
+        Ok(status) => status,
+        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error}");
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn dispatch(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
+    let levels = [Some(matches), matches.subcommand().map(|(_, matches)| matches)];
+    let flags = levels.into_iter().flatten().flat_map(|matches| {
+        keys::ALL
+            .iter()
+            .filter_map(|setting| Some((setting.name(), matches.try_get_one::<String>(setting.name()).ok()??.as_str())))
+    });
+    let settings = &Settings::load(&cli.config, flags).map_err(usage)?;
+    match cli.command {
+        None => roles::run(settings),
+        Some(Command::Run(job)) => run::run(&job, settings),
+        Some(Command::Submit(submit)) => submit.run(settings),
+        Some(Command::Status(listing)) => listing.run(settings, true),
+        Some(Command::Jobs(listing)) => listing.run(settings, false),
+        Some(Command::Wait(wait)) => wait.run(settings),
+        Some(Command::Cancel(cancel)) => cancel.run(settings),
+        Some(Command::Retry(retry)) => retry.run(settings),
+        Some(Command::Demo(demo)) => demo.run(settings),
+        Some(Command::Evaluate(evaluate)) => evaluate.run(settings),
+        Some(Command::Verify(verify)) => verify.run(settings),
+        Some(Command::Score(score)) => score.run(),
+        Some(Command::Rank(rank)) => rank.run(),
+        Some(Command::Config) => config::run(settings),
+        Some(Command::Completions { shell }) => {
+            // The generator panics on a closed pipe, so it writes to memory.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut parser(), program(), &mut script);
+            Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+        }
+    }
+}
+
+fn parser() -> clap::Command {
+    let everywhere: [&dyn Setting; 2] = [&keys::KEY, &keys::SEED];
+    let flags = |settings: &[&dyn Setting]| {
+        let own = settings.iter().filter(|setting| everywhere.iter().all(|global| global.name() != setting.name()));
+        own.map(|&setting| flag(setting)).collect::<Vec<_>>()
+    };
+    let mut parser = Cli::command()
+        .name(program())
+        .after_help(EXAMPLES.replace("NODE", &program()))
+        .args(everywhere.map(|setting| flag(setting).global(true).help_heading(EVERYWHERE)))
+        .args(flags(&roles::all_settings()).into_iter().map(|flag| flag.help_heading("Options of the roles")));
+    for (name, settings) in FLAGS {
+        parser = parser.mut_subcommand(name, |command| {
+            command.args(flags(settings).into_iter().map(|flag| flag.help_heading("Settings")))
+        });
+    }
+    parser
+}
+
+fn flag(setting: &dyn Setting) -> Arg {
+    let name = setting.name();
+    let flag = Arg::new(name).long(name.replace('_', "-")).help(setting.help()).overrides_with(name);
+    match setting.placeholder() {
+        Some(placeholder) => flag.value_name(placeholder).allow_negative_numbers(true),
+        None => flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
+    }
+}
+
+/// The name that we were called by.
+fn program() -> String {
+    let called = std::env::args_os().next().unwrap_or_default();
+    Path::new(&called).file_name().map_or_else(|| "node".into(), |name| name.to_string_lossy().into_owned())
+}
+
+fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+fn exit_status(succeeded: bool) -> ExitCode {
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn cluster_key(settings: &Settings) -> Result<ClusterKey> {
+    let path =
+        settings.path(&keys::KEY).map_or_else(|| folders::config_home().map(|home| home.join("cluster.key")), Ok);
+    path.and_then(|path| ClusterKey::load(&path)).map_err(usage)
+}
+
+fn work_dir(settings: &Settings) -> Result<PathBuf> {
+    settings.path(&keys::WORK_DIR).map_or_else(folders::state_home, Ok).map_err(usage)
+}
+
+fn seed(settings: &Settings) -> u64 {
+    settings.get(&keys::SEED).unwrap_or_else(rand::random)
+}
+
+/// The named files, or standard input if there are none. Each comes with its name, for messages.
+fn open_all(paths: &[PathBuf]) -> impl Iterator<Item = Result<(String, Box<dyn io::BufRead>)>> {
+    let paths = paths.iter().map(PathBuf::as_path).chain(paths.is_empty().then(|| Path::new("-")));
+    paths.map(|path| {
+        if path == Path::new("-") {
+            return Ok(("standard input".into(), decoded(io::stdin())));
+        }
+        let file = std::fs::File::open(path).map_err(crate::store::cannot("read", path)).map_err(usage)?;
+        Ok((crate::work::path::shown(path).to_string(), decoded(file)))
+    })
+}
+
+/// As it is, unless a byte order mark says otherwise.
+fn decoded(stream: impl io::Read + 'static) -> Box<dyn io::BufRead> {
+    let decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
+    Box::new(io::BufReader::with_capacity(1 << 16, decoder))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_clash() {
+        super::parser().debug_assert();
+    }
+}

@@ -1,0 +1,167 @@
+//! `--role`: the four long-running processes.
+
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::process::ExitCode;
+use std::sync::{Arc, mpsc};
+
+use anyhow::{Result, anyhow};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::SignalKind;
+
+use super::{cluster_key, program, registry, seed, usage, work_dir};
+use crate::actors::compute::ComputeActor;
+use crate::actors::link::Callee;
+use crate::actors::ring::{Neighbours, Printer, RingActor};
+use crate::actors::server::ServerActor;
+use crate::actors::{Happened, Runtime};
+use crate::messages::{Introduction, Threads};
+use crate::net::Address;
+use crate::protocol::{compute, server};
+use crate::settings::keys::{self, Role, Setting};
+use crate::settings::{Settings, Source};
+use crate::store::archive::Archive;
+use crate::store::journal::Journal;
+use crate::store::{folders, host_name};
+use crate::work::cores;
+use crate::work::path::shown;
+
+pub const SERVER_PORT: u16 = 7105;
+pub const REGISTRY_PORT: u16 = 7106;
+
+/// The signals that ask a process to end.
+pub const ENDINGS: [SignalKind; 3] = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+
+fn settings_of(role: Role) -> &'static [&'static dyn Setting] {
+    use keys::*;
+    match role {
+        Role::Server => &[&ROLE, &LISTEN, &POLICY, &WORK_DIR, &KEEP_JOBS, &KEEP_FOR],
+        Role::Compute => &[&ROLE, &SERVER, &NAME, &THREADS, &LOAD_PROBABILITY, &DELAY, &SLOTS, &ALLOW_COMMANDS, &DRAIN],
+        Role::Registry => &[&ROLE, &LISTEN, &NODES, &THREADS, &ROUNDS, &DIFFICULTY, &BALANCE],
+        Role::Ring => &[&ROLE, &REGISTRY, &LISTEN, &ADVERTISE],
+    }
+}
+
+fn uses(role: Role, setting: &dyn Setting) -> bool {
+    settings_of(role).iter().any(|used| used.name() == setting.name())
+}
+
+pub fn all_settings() -> Vec<&'static dyn Setting> {
+    let roles = <Role as clap::ValueEnum>::value_variants();
+    keys::ALL.iter().copied().filter(|&setting| roles.iter().any(|&role| uses(role, setting))).collect()
+}
+
+pub fn run(settings: &Settings) -> Result<ExitCode> {
+    let role = settings.get(&keys::ROLE).ok_or_else(|| {
+        usage(format!("give a command or a --role; `{0} --help` lists them, and `{0} demo` is a start", program()))
+    })?;
+    for setting in all_settings().into_iter().filter(|&setting| !uses(role, setting)) {
+        if let Some((_, flag @ Source::Flag(_))) = settings.lookup(setting) {
+            tracing::warn!("{flag} has no effect on this role");
+        }
+    }
+    let runtime = Runtime::start()?;
+    match role {
+        Role::Server => run_server(settings, runtime)?,
+        Role::Compute => run_compute(settings, &runtime)?,
+        Role::Registry => return registry::run(settings, &runtime),
+        Role::Ring => run_ring(settings, &runtime)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Binds the socket of a server or a registry, which needs a descriptor for each node.
+pub fn listen(settings: &Settings, port: u16) -> Result<TcpListener> {
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let default = || Address::from(std::net::SocketAddr::from(([127, 0, 0, 1], port)));
+    Ok(settings.get(&keys::LISTEN).unwrap_or_else(default).or_port(port).bind()?)
+}
+
+fn run_server(settings: &Settings, runtime: Runtime) -> Result<()> {
+    let (key, socket) = (cluster_key(settings)?, listen(settings, SERVER_PORT)?);
+    let address = socket.local_addr()?;
+    let owner = format!("{}_{address}", host_name());
+    let folder = folders::own_folder(&work_dir(settings)?, &owner).map_err(usage)?;
+    let journal = folders::own_folder(&folders::state_home()?, &owner)?.join("journal.sqlite");
+    let archive = Archive::new(folder.clone(), Some(Journal::open(&journal)?));
+    let options = server::Options {
+        policy: settings.value(&keys::POLICY),
+        keep_jobs: settings.value(&keys::KEEP_JOBS).get(),
+        keep_for: settings.value(&keys::KEEP_FOR),
+        seed: seed(settings),
+    };
+
+    let (stop, stopped) = mpsc::channel();
+    runtime.on_signals(&ENDINGS, move |_| _ = stop.send(()))?;
+    let archive_thread = runtime.enter(move || {
+        let (server, archive_thread) = ServerActor::start(options, archive)?;
+        ServerActor::listen(server, socket, key).map(|()| archive_thread)
+    })?;
+    tracing::info!(
+        "server listening on {address}, with policy {} and work directory {}",
+        options.policy,
+        shown(&folder)
+    );
+    stopped.recv()?;
+    tracing::info!("stopping; unfinished jobs resume at the next start");
+    drop(runtime);
+    archive_thread.join().map_err(|_| anyhow!("the journal was not closed"))
+}
+
+pub fn threads(settings: &Settings) -> Threads {
+    settings.get(&keys::THREADS).unwrap_or_else(|| Threads::clamped(cores()))
+}
+
+pub fn compute_options(settings: &Settings, name: String) -> compute::Options {
+    compute::Options {
+        introduction: Introduction {
+            name,
+            instance: rand::random(),
+            threads: threads(settings),
+            slots: settings.value(&keys::SLOTS),
+        },
+        load_probability: settings.value(&keys::LOAD_PROBABILITY),
+        delay: settings.value(&keys::DELAY),
+        allow_commands: settings.value(&keys::ALLOW_COMMANDS),
+        drain: settings.value(&keys::DRAIN),
+        seed: seed(settings),
+    }
+}
+
+fn run_compute(settings: &Settings, runtime: &Runtime) -> Result<()> {
+    let name = settings.get(&keys::NAME).unwrap_or_else(|| format!("{}-{}", host_name(), std::process::id()));
+    let options = compute_options(settings, name);
+    let server = Callee::Remote(settings.value(&keys::SERVER).or_port(SERVER_PORT), cluster_key(settings)?);
+    let (exit, exited) = mpsc::channel();
+    let node = runtime.enter(move || ComputeActor::start(options, server, exit));
+    runtime.on_signals(&ENDINGS, move |signal| {
+        node.do_send(Happened(if signal == SignalKind::terminate() {
+            compute::Event::Drain
+        } else {
+            compute::Event::Stop
+        }));
+    })?;
+    let result = exited.recv()?;
+    runtime.linger();
+    result.map_err(|why| anyhow!(why))
+}
+
+fn run_ring(settings: &Settings, runtime: &Runtime) -> Result<()> {
+    let key = cluster_key(settings)?;
+    let registry = Callee::Remote(settings.value(&keys::REGISTRY).or_port(REGISTRY_PORT), key.clone());
+    let socket = settings.get(&keys::LISTEN).map(|address| address.bind()).transpose()?;
+    let resolve = |address: Address| {
+        let found = address.resolve().map_err(|error| usage(format!("cannot advertise {address}: {error}")))?;
+        found
+            .into_iter()
+            .find(|found| !found.ip().is_unspecified())
+            .ok_or_else(|| usage(format!("cannot advertise {address}: nobody could call it")))
+    };
+    let neighbours =
+        Neighbours::Remote { key, socket, advertise: settings.get(&keys::ADVERTISE).map(resolve).transpose()? };
+    let printer: Printer = Arc::new(|lines| io::stdout().write_all(lines));
+    let (seed, (exit, exited)) = (seed(settings), mpsc::channel());
+    runtime.enter(move || RingActor::start(registry, neighbours, seed, printer, exit));
+    Ok(exited.recv()??)
+}

@@ -1,0 +1,57 @@
+//! One sentiment job, run on clusters with injected load.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{LocalCluster, node_options};
+use crate::messages::{Input, JobFile, JobSpec, Probability, Slots, Summary, Threads};
+use crate::protocol::server::Policy;
+use crate::store::host_name;
+use crate::work::Work;
+use crate::work::sentiment::{self, Analysis, Record, Scorer};
+
+pub const POLICIES: [Policy; 3] = [Policy::Random, Policy::LoadBalancing, Policy::Adaptive];
+
+pub struct Experiment {
+    /// What the inputs' paths are relative to.
+    pub directory: PathBuf,
+    pub inputs: Vec<Input>,
+    pub delay: Duration,
+}
+
+impl Experiment {
+    /// Runs the job on a new cluster with one node for each probability. Returns its output too.
+    pub fn run(
+        &self,
+        policy: Policy,
+        probabilities: &[Probability],
+        slots: Slots,
+        seed: u64,
+    ) -> io::Result<(Box<Summary>, Vec<u8>)> {
+        let nodes = (1..).zip(probabilities).map(|(number, &load_probability)| {
+            let mut node = node_options(format!("compute-{number}"), Threads::clamped(1));
+            (node.load_probability, node.delay, node.seed) = (load_probability, self.delay, seed.wrapping_add(number));
+            node.introduction.slots = slots;
+            node
+        });
+        let folder = tempfile::tempdir()?;
+        let cluster = LocalCluster::start(policy, seed, nodes.collect(), folder.path())?;
+        let spec = JobSpec::new(Work::Sentiment(Analysis::default()), self.directory.clone().into(), host_name());
+        let (summary, mut output) = (cluster.run(spec, self.inputs.clone())?, Vec::new());
+        cluster.server.download(&summary, JobFile::Output).read_to_end(&mut output)?;
+        Ok((summary, output))
+    }
+
+    /// The output that every run must give, worked out with no cluster.
+    pub fn expected_output(&self) -> Vec<u8> {
+        let scorer = Scorer::new(&Analysis::default());
+        let score = |Input { path, .. }: &Input| {
+            let counts = scorer.count_path(&self.directory.join(path.as_path()), 1).ok()?;
+            Some(Record { path: path.clone(), counts: Ok(counts) })
+        };
+        let mut records: Vec<_> = self.inputs.iter().filter_map(score).collect();
+        sentiment::rank(&mut records);
+        records.iter().flat_map(|record| format!("{record}\n").into_bytes()).collect()
+    }
+}

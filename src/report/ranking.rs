@@ -1,0 +1,168 @@
+//! A ranking, as a table, JSON or CSV. Records stream through, so a million cost no memory.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use serde::Serialize;
+
+use super::{Format, write_json};
+use crate::messages::{Failure, NodeTally};
+use crate::work::path::{BytePath, Printable};
+use crate::work::sentiment::{Counts, Record};
+
+/// What JSON says of the job that made a ranking.
+pub struct JobFacts<'a> {
+    pub nodes: &'a [NodeTally],
+    pub output: &'a BytePath,
+    pub elapsed: Duration,
+}
+
+/// The files that had bytes which did not decode: how many, and the first few.
+#[derive(Default)]
+pub struct Undecodable {
+    pub count: usize,
+    pub examples: Vec<BytePath>,
+}
+
+/// Writes scored `records`, which are in order, and then the `failures`.
+pub fn write(
+    to: &mut dyn Write,
+    format: Format,
+    records: impl Iterator<Item = io::Result<Record>>,
+    failures: &[Failure],
+    job: Option<&JobFacts>,
+) -> io::Result<Undecodable> {
+    let mut undecodable = Undecodable::default();
+    let scored =
+        records.filter_map(|record| record.map(|Record { path, counts }| Some((path, counts.ok()?))).transpose());
+    let scored = scored.inspect(|scored| {
+        if let Ok((path, Counts { undecodable: true, .. })) = scored {
+            undecodable.count += 1;
+            undecodable.examples.extend((undecodable.count <= 10).then(|| path.clone()));
+        }
+    });
+    match format {
+        Format::Table => write_table(to, scored, failures),
+        Format::Json => write_object(to, scored, failures, job),
+        Format::Csv => write_csv(to, scored, failures),
+    }?;
+    Ok(undecodable)
+}
+
+type Scored = io::Result<(BytePath, Counts)>;
+
+fn write_table(to: &mut dyn Write, scored: impl Iterator<Item = Scored>, failures: &[Failure]) -> io::Result<()> {
+    writeln!(to, "   rank    score   positive   negative  file")?;
+    for (rank, scored) in (1..).zip(scored) {
+        let (path, counts @ Counts { positive, negative, .. }) = scored?;
+        match counts.score() {
+            Some(score) => writeln!(to, "{rank:>7} {score:>8.4} {positive:>10} {negative:>10}  {path}"),
+            None => writeln!(to, "{rank:>7} {:>8} {positive:>10} {negative:>10}  {path}", "-"),
+        }?;
+    }
+    let write_failure = |Failure { path, error, .. }: &Failure| {
+        writeln!(to, "      -   failed          -          -  {path} ({})", Printable(error))
+    };
+    failures.iter().try_for_each(write_failure)
+}
+
+#[derive(Serialize)]
+struct JsonFile<'a> {
+    path: Cow<'a, str>,
+    /// Tells apart names that are not UTF-8, which JSON cannot hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path_escaped: Option<String>,
+    #[serde(flatten)]
+    result: JsonResult<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum JsonResult<'a> {
+    Scored {
+        positive: u64,
+        negative: u64,
+        score: Option<f64>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        undecodable: bool,
+    },
+    Failed {
+        error: &'a str,
+        #[serde(skip_serializing_if = "str::is_empty")]
+        node: &'a str,
+    },
+}
+
+fn write_object(
+    to: &mut dyn Write,
+    scored: impl Iterator<Item = Scored>,
+    failures: &[Failure],
+    job: Option<&JobFacts>,
+) -> io::Result<()> {
+    fn write_file(to: &mut dyn Write, index: usize, path: &BytePath, result: JsonResult) -> io::Result<()> {
+        let text = path.as_bytes().to_str_lossy();
+        to.write_all(if index == 0 { b"\n  " } else { b",\n  " })?;
+        write_json(
+            to,
+            &JsonFile { path_escaped: matches!(text, Cow::Owned(_)).then(|| path.to_string()), path: text, result },
+        )
+    }
+
+    write!(to, "{{\"files\": [")?;
+    for (index, scored) in scored.enumerate() {
+        let (path, counts @ Counts { positive, negative, undecodable }) = scored?;
+        write_file(to, index, &path, JsonResult::Scored { positive, negative, score: counts.score(), undecodable })?;
+    }
+    write!(to, "],\n \"failed\": [")?;
+    for (index, Failure { path, node, error }) in failures.iter().enumerate() {
+        write_file(to, index, path, JsonResult::Failed { error, node })?;
+    }
+    write!(to, "]")?;
+    if let Some(JobFacts { nodes, output, elapsed }) = job {
+        write!(to, ",\n \"nodes\": ")?;
+        write_json(to, nodes)?;
+        write!(to, ",\n \"output\": ")?;
+        write_json(to, &output.as_bytes().to_str_lossy())?;
+        write!(to, ",\n \"elapsed_seconds\": {:.6}", elapsed.as_secs_f64())?;
+    }
+    writeln!(to, "}}")
+}
+
+fn write_csv(to: &mut dyn Write, scored: impl Iterator<Item = Scored>, failures: &[Failure]) -> io::Result<()> {
+    // A path that a spreadsheet would take for a formula is relative, so with `./` it is the same path.
+    let path_cell = |path: &BytePath| inert(path.to_string(), "./");
+    let mut line = Vec::new();
+    writeln!(to, "path,positive,negative,score,error")?;
+    for scored in scored {
+        let (path, counts) = scored?;
+        write_cell(&mut line, &path_cell(&path));
+        write!(line, ",{},{},", counts.positive, counts.negative)?;
+        counts.score().map_or(Ok(()), |score| write!(line, "{score}"))?;
+        line.extend(b",\n");
+        to.write_all(&line)?;
+        line.clear();
+    }
+    for Failure { path, error, .. } in failures {
+        write_cell(&mut line, &path_cell(path));
+        line.extend(b",,,,");
+        write_cell(&mut line, &inert(Printable(error).to_string(), "'"));
+        line.push(b'\n');
+    }
+    to.write_all(&line)
+}
+
+fn inert(cell: String, prefix: &str) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { [prefix, &cell].concat() } else { cell }
+}
+
+/// A cell with a semicolon is quoted too: in many countries a spreadsheet would split it there, and
+/// could find a formula in the second half.
+fn write_cell(line: &mut Vec<u8>, cell: &str) {
+    if cell.contains([',', ';', '"']) {
+        line.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes());
+    } else {
+        line.extend(cell.bytes());
+    }
+}

@@ -1,0 +1,29 @@
+//! The registry's table.
+
+use std::io::{self, Write};
+
+use super::write_columns;
+use crate::messages::Row;
+
+pub fn write(to: &mut dyn Write, nodes: &[(std::net::SocketAddr, Row)]) -> io::Result<()> {
+    let sum = |of: fn(&Row) -> u64| nodes.iter().map(|(_, row)| of(row)).sum();
+    let total = Row {
+        generated: sum(|row| row.generated),
+        pulled: sum(|row| row.pulled),
+        pushed: sum(|row| row.pushed),
+        completed: sum(|row| row.completed),
+        lost: false,
+    };
+    let cells = |name: String, row: &Row| {
+        let [generated, pulled, pushed, completed] =
+            [row.generated, row.pulled, row.pushed, row.completed].map(|tasks| tasks.to_string());
+        let percent = format!("{:.4}", 100.0 * row.completed as f64 / total.completed.max(1) as f64);
+        [name + if row.lost { "(lost)" } else { "" }, generated, pulled, pushed, completed, percent]
+    };
+    let rows: Vec<_> = nodes
+        .iter()
+        .map(|(address, row)| cells(address.to_string(), row))
+        .chain([cells("Total".into(), &total)])
+        .collect();
+    write_columns(to, ["Node", "Generated", "Pulled", "Pushed", "Completed", "Percent"], 1..6, &rows)
+}
