@@ -138,7 +138,9 @@ async fn dial<M: Wire>(link: LinkId, address: Address, key: ClusterKey, caller: 
         match net::connect::<M>(&address, &key).await {
             Ok(connection) => {
                 let opened = std::time::Instant::now();
-                let _ = Session::<M>::start(link, connection, caller.clone()).await;
+                if let Ok(why) = Session::<M>::start(link, connection, caller.clone()).await {
+                    return caller.do_send(Post::Event(link, LinkEvent::Refused(why)));
+                }
                 // A link that breaks as soon as it is made must not be made in a tight loop.
                 backoff = if opened.elapsed() > LONGEST_BACKOFF { FIRST_BACKOFF } else { backoff };
             }

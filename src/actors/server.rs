@@ -1,5 +1,6 @@
 //! The server's actor, and the thread that does its disk work.
 
+use std::collections::HashSet;
 use std::io;
 use std::net::TcpListener;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -24,6 +25,8 @@ pub struct ServerActor {
     machine: Server,
     nodes: Peers<ServerToCompute>,
     clients: Peers<ServerToClient>,
+    /// The clients for which a chunk is being read. Each may ask for one at a time.
+    reading: HashSet<LinkId>,
     archive: mpsc::Sender<Request>,
 }
 
@@ -32,7 +35,14 @@ impl ServerActor {
     pub fn start(options: Options, archive: Archive) -> io::Result<(Addr<Self>, JoinHandle<()>)> {
         let machine = Server::new(options, archive.recover(options.keep_for).map_err(io::Error::other)?, now());
         let (requests, queue) = mpsc::channel();
-        let server = Self { machine, nodes: Peers::default(), clients: Peers::default(), archive: requests }.start();
+        let server = Self {
+            machine,
+            nodes: Peers::default(),
+            clients: Peers::default(),
+            reading: HashSet::new(),
+            archive: requests,
+        }
+        .start();
         let replies = server.clone();
         let thread = std::thread::Builder::new()
             .name("archive".into())
@@ -47,7 +57,8 @@ impl ServerActor {
             .start(socket)
     }
 
-    fn send_chunk(&self, client: LinkId, chunk: io::Result<Vec<u8>>) {
+    fn send_chunk(&mut self, client: LinkId, chunk: io::Result<Vec<u8>>) {
+        self.reading.remove(&client);
         self.clients
             .send(client, chunk.map_or_else(|error| ServerToClient::Refused(error.to_string()), ServerToClient::Chunk));
     }
@@ -88,6 +99,7 @@ impl Role for ServerActor {
             Effect::ToClient(client, message) => self.clients.send(client, message),
             Effect::HangUpOnNode(node) => self.nodes.hang_up(node),
             Effect::Archive(request) => drop(self.archive.send(request)),
+            Effect::Read { client, .. } if !self.reading.insert(client) => {}
             Effect::Read { client, folder, file, offset } => {
                 let read = actix_rt::task::spawn_blocking(move || archive::read_chunk(&folder, file, offset));
                 context.spawn(

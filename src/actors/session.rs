@@ -40,14 +40,15 @@ pub struct Session<M: Wire> {
     silent_beats: u32,
     hanging_up: bool,
     failure: Option<io::Error>,
-    /// Dropped with the session.
-    _alive: oneshot::Sender<()>,
+    /// Hears of a message that makes no sense, and is otherwise dropped with the session.
+    garbled: Option<oneshot::Sender<String>>,
 }
 
 impl<M: Wire> Session<M> {
-    /// Opens a link to `owner`. The result resolves when it has closed.
-    pub fn start(link: LinkId, connection: Connection, owner: Mailbox<M::Reply>) -> oneshot::Receiver<()> {
-        let (_alive, closed) = oneshot::channel();
+    /// Opens a link to `owner`. The result resolves when it has closed: with a complaint, if calling
+    /// again would be of no use.
+    pub fn start(link: LinkId, connection: Connection, owner: Mailbox<M::Reply>) -> oneshot::Receiver<String> {
+        let (garbled, closed) = oneshot::channel();
         let mut beat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         OPEN.fetch_add(1, Ordering::Relaxed);
@@ -64,7 +65,7 @@ impl<M: Wire> Session<M> {
                 silent_beats: 0,
                 hanging_up: false,
                 failure: None,
-                _alive,
+                garbled: Some(garbled),
             }
         });
         closed
@@ -75,7 +76,12 @@ impl<M: Wire> Session<M> {
         self.failure.take().map_or(Ok(()), Err)?;
         while let Poll::Ready(frame) = self.connection.reader.poll_next_unpin(task) {
             let Some(frame) = frame else { return Poll::Ready(Ok(())) };
-            self.owner.do_send(Post::Event(self.link, LinkEvent::Received(cbor::read(&frame?)?)));
+            let message = cbor::read(&frame?).inspect_err(|error| {
+                self.garbled
+                    .take()
+                    .map(|caller| caller.send(format!("it sent a message that makes no sense ({error})")));
+            })?;
+            self.owner.do_send(Post::Event(self.link, LinkEvent::Received(message)));
         }
         while self.beat.poll_tick(task).is_ready() {
             let heard = std::mem::take(&mut self.connection.reader.decoder_mut().heard);

@@ -5,18 +5,10 @@ use std::io::{self, Read, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Writes fields by number: compact, for peers of the same version.
-pub fn write_packed(value: &impl Serialize, to: impl Write) -> io::Result<()> {
-    let mut serializer = serde_cbor::Serializer::new(serde_cbor::ser::IoWrite::new(to)).packed_format();
-    value.serialize(&mut serializer).map_err(io::Error::other)
-}
-
-/// Writes fields by name, for what later versions must read.
-pub fn write_named(value: &impl Serialize, to: impl Write) -> io::Result<()> {
+pub fn write(value: &impl Serialize, to: impl Write) -> io::Result<()> {
     serde_cbor::to_writer(to, value).map_err(io::Error::other)
 }
 
-/// Reads either form.
 pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     serde_cbor::from_slice(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }

@@ -15,7 +15,7 @@ const LARGEST_FRAME: usize = 64 << 20;
 pub fn encode(message: &impl Serialize, frames: &mut Vec<u8>) -> io::Result<()> {
     let start = frames.len();
     frames.extend([0; 4]);
-    let length = cbor::write_packed(message, &mut *frames).and_then(|()| within_limit(frames.len() - start - 4));
+    let length = cbor::write(message, &mut *frames).and_then(|()| within_limit(frames.len() - start - 4));
     let length = length.inspect_err(|_| frames.truncate(start))?;
     frames[start..start + 4].copy_from_slice(&(length as u32).to_be_bytes());
     Ok(())

@@ -124,3 +124,27 @@ pub async fn accept(tcp: TcpStream, key: &ClusterKey, routes: &[(&str, &str)]) -
     })
     .await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::messages::ClientToServer;
+
+    #[tokio::test]
+    async fn another_protocol_version_is_told_so() {
+        let folder = tempfile::tempdir().unwrap();
+        let key = ClusterKey::load(&folder.path().join("key")).unwrap();
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let newer = async {
+            let tcp = TcpStream::connect(listener.local_addr()?).await?;
+            let mut connection =
+                Connection::new(key.connector.connect(CERTIFIED_NAME.try_into().unwrap(), tcp).await?.into())?;
+            connection.send(&(PROTOCOL_VERSION + 1, "client", "server")).await?;
+            connection.receive::<Answer>().await
+        };
+        let server = async { accept(listener.accept().await.unwrap().0, &key, &[ClientToServer::ROUTE]).await };
+        let (answer, accepted) = tokio::join!(newer, server);
+        assert!(answer.unwrap().unwrap().contains("install the same Evenkeel everywhere"));
+        assert!(matches!(accepted, Err(ConnectError::Refused(_))));
+    }
+}

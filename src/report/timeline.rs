@@ -61,7 +61,7 @@ pub fn to_svg(summary: &Summary, traces: &[Trace]) -> io::Result<String> {
         draw_legend(canvas, (LEFT, 52), KINDS.into_iter().zip(COLOURS))?;
 
         let area = canvas.margin(TOP, 0, LEFT, 190);
-        let mut chart = ChartBuilder::on(&area).x_label_area_size(56).build_cartesian_2d(0.0..seconds, 0..1)?;
+        let mut chart = ChartBuilder::on(&area).x_label_area_size(56).build_cartesian_2d(0.0..seconds, 0.0..1.0)?;
         let mut mesh = chart.configure_mesh();
         mesh.disable_y_mesh()
             .max_light_lines(0)

@@ -88,9 +88,12 @@ impl Archive {
     /// The journal's jobs. Folders of other jobs are removed once they are `keep_for` old.
     pub fn recover(&self, keep_for: Duration) -> Result<Vec<(JobId, Vec<Entry>)>, JournalError> {
         let jobs = self.journal.as_ref().map_or(Ok(Vec::new()), Journal::jobs)?;
-        for (job, folder) in folders::jobs_in(&self.folder) {
-            if jobs.iter().all(|(known, _)| *known != job) && folders::age(&folder.0) > Some(keep_for) {
+        let is_unknown = |job: &JobId| self.journal.is_some() && jobs.iter().all(|(known, _)| known != job);
+        for (job, folder) in folders::jobs_in(&self.folder).filter(|(job, _)| is_unknown(job)) {
+            if folders::age(&folder.0) > Some(keep_for) {
                 folder.remove();
+            } else if folder.parts().exists() {
+                tracing::warn!("job {job} was unfinished, and the journal does not have it; submit it again");
             }
         }
         Ok(jobs)
@@ -212,7 +215,7 @@ impl Archive {
 fn save_sequence(folder: &JobFolder, file: JobFile, items: &[impl Serialize]) -> Option<io::Result<Stamp>> {
     let save = || {
         let mut draft = Draft::create(&folder.file(file))?;
-        items.iter().try_for_each(|item| cbor::write_named(item, &mut draft))?;
+        items.iter().try_for_each(|item| cbor::write(item, &mut draft))?;
         draft.publish()
     };
     (!items.is_empty()).then(save)

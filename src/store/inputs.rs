@@ -20,7 +20,7 @@ fn identity(metadata: &Metadata) -> Identity {
     (metadata.dev(), metadata.ino())
 }
 
-/// The regular files at and under `paths`, each once, in the order given and by name within a
+/// The regular files at and under `paths`, each once, in the order given and by path within a
 /// directory. `written` are files that this command will write; they, and our other files, are left out.
 ///
 /// What cannot be examined inside a directory is listed all the same, so that it fails as a task.
@@ -69,11 +69,7 @@ fn walk(root: &Path, ours: &[Identity], found: &mut Vec<PathBuf>) {
             && (folders::is_ours(entry.file_name())
                 || fs::metadata(entry.path()).is_ok_and(|it| ours.contains(&identity(&it))))
     };
-    // Entries of one directory differ only in their names, and whole paths compare faster.
-    let entries = WalkDir::new(root)
-        .follow_links(true)
-        .sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()))
-        .into_iter();
+    let (entries, first) = (WalkDir::new(root).follow_links(true).into_iter(), found.len());
     for entry in entries.filter_entry(|entry| entry.depth() == 0 || !(is_hidden(entry.path()) || is_our_folder(entry)))
     {
         match entry {
@@ -94,6 +90,7 @@ fn walk(root: &Path, ours: &[Identity], found: &mut Vec<PathBuf>) {
             return;
         }
     }
+    found[first..].sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
 }
 
 /// Keeps the first of paths that are equal once absolute.

@@ -67,7 +67,7 @@ pub struct Batch<'a>(rusqlite::Transaction<'a>);
 impl Batch<'_> {
     pub fn append(&self, job: JobId, entry: &Entry) -> rusqlite::Result<()> {
         let mut body = Vec::new();
-        cbor::write_named(entry, &mut body).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        cbor::write(entry, &mut body).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
         let mut insert = self.0.prepare_cached("INSERT INTO entries (job, ends, crc, body) VALUES (?, ?, ?, ?)")?;
         insert.execute(params![job.0 as i64, matches!(entry, Entry::Ended(_)), checksum(job, &body), body]).map(drop)
     }
@@ -103,9 +103,11 @@ impl Journal {
     fn prepare(&mut self) -> rusqlite::Result<(i64, String)> {
         self.connection.busy_timeout(std::time::Duration::ZERO)?;
         // With exclusive locking the write-ahead log needs no shared memory, which NFS lacks.
-        self.connection.execute_batch(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216;",
-        )?;
+        self.connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+        if self.connection.query_row("PRAGMA page_count", [], |row| row.get::<_, i64>(0))? == 0 {
+            self.connection.pragma_update(None, "auto_vacuum", "FULL")?;
+        }
+        self.connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216;")?;
         let setup = self.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Exclusive)?;
         let mut version = setup.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version == 0 {

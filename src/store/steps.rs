@@ -126,3 +126,46 @@ impl PreparedJob {
         if self.side_effects { Fault::Failed(error.to_string()) } else { Fault::Unable(error.to_string()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::work::Work;
+
+    fn prepare(directory: &std::path::Path, host: String) -> PreparedJob {
+        std::fs::write(directory.join("a"), "good").unwrap();
+        let folder = JobFolder(directory.join("job"));
+        folder.create().unwrap();
+        PreparedJob::new(&JobSpec::new(Work::Sentiment(Default::default()), directory.into(), host), folder).unwrap()
+    }
+
+    fn run(job: &PreparedJob, attempt: u64, step: &Step) -> Outcome {
+        job.run(AttemptId(attempt), step, &Surroundings { cancel: &Cancel::default(), ask_for_help: &drop })
+    }
+
+    fn map(size: u64) -> Step {
+        Step::Map(vec![(TaskId(0), Input { path: b"a".to_vec().into(), size })])
+    }
+
+    #[test]
+    fn another_size_fails_the_attempt_only_on_another_machine() {
+        let directory = tempfile::tempdir().unwrap();
+        assert_eq!(run(&prepare(directory.path(), host_name()), 2, &map(9)).done, [TaskId(0)]);
+        let faults = run(&prepare(directory.path(), "elsewhere".into()), 4, &map(9)).faults;
+        assert!(matches!(&faults[..], [(_, Fault::Unable(why))] if why.contains("4 bytes on the node but had 9")));
+    }
+
+    #[test]
+    fn a_sort_waits_for_a_file_that_appears_late() {
+        let directory = tempfile::tempdir().unwrap();
+        let job = prepare(directory.path(), host_name());
+        let outcome = std::thread::scope(|scope| {
+            let sort = scope.spawn(|| run(&job, 4, &Step::Sort([Some(AttemptId(2))].into())));
+            std::thread::sleep(APPEARS_WITHIN / 20);
+            run(&job, 2, &map(4));
+            sort.join().unwrap()
+        });
+        assert_eq!(outcome.done, [TaskId(1)]);
+        assert_eq!(std::fs::read_to_string(job.folder.part(AttemptId(4))).unwrap(), "a\t1\t1\t0\n");
+    }
+}

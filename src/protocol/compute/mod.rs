@@ -174,7 +174,7 @@ impl Compute {
             LinkEvent::Received(ServerToCompute::Release(job)) => {
                 self.jobs.remove(&job);
                 self.effects.push(Effect::Release(job));
-                self.statistics.show(now);
+                self.statistics.show();
             }
         }
     }
@@ -350,6 +350,6 @@ impl Machine for Compute {
             _ => None,
         };
         let timers = [self.delayed.front().copied(), self.next_return()].map(|timer| timer.map(|(due, _)| due));
-        timers.into_iter().chain([leave, self.statistics.due()]).flatten().min()
+        timers.into_iter().chain([leave, self.statistics.due]).flatten().min()
     }
 }

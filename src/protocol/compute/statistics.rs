@@ -18,7 +18,8 @@ pub struct Statistics {
     since_arrival: Duration,
     latest: BytePath,
     changed: bool,
-    shown: Time,
+    /// When to show what has changed.
+    pub due: Option<Time>,
 }
 
 impl Statistics {
@@ -68,19 +69,15 @@ impl Statistics {
         self.changed = true;
     }
 
-    pub fn due(&self) -> Option<Time> {
-        self.changed.then(|| self.shown + EVERY)
-    }
-
     pub fn show_if_due(&mut self, now: Time) {
-        if self.due().is_some_and(|due| due <= now) {
-            self.show(now);
+        if self.changed && *self.due.get_or_insert(now + EVERY) <= now {
+            self.show();
         }
     }
 
-    pub fn show(&mut self, now: Time) {
+    pub fn show(&mut self) {
         if std::mem::take(&mut self.changed) {
-            self.shown = now;
+            self.due = None;
             let Self { node, received, rejected, delayed, finished, latest, .. } = &*self;
             let [running, in_all] =
                 [self.on_threads, self.since_arrival].map(|total| total.div_f64((*finished).max(1) as f64));

@@ -85,7 +85,7 @@ impl Scheduler {
     }
 
     pub fn add(&mut self, mut job: Job) {
-        job.started = self.now;
+        (job.started, job.logged.0) = (self.now, self.now);
         job.queue_pending(self.policy == Policy::Adaptive);
         let nodes = self.fleet.iter().filter(|(_, node)| !node.draining);
         let nodes: Vec<_> = nodes.inspect(|(id, node)| job.crew.invite(*id, &node.name)).map(|(id, _)| id).collect();

@@ -1,0 +1,202 @@
+//! All four roles' real state machines, in virtual time, with invariants checked at every step.
+//!
+//! `SEEDS=0..100000` tries more seeds than the default, and `SEEDS=17..18` replays one.
+
+mod mapreduce;
+mod ring;
+mod world;
+
+use std::time::Duration;
+
+use evenkeel::messages::{Balance, JobId, NodeTally, TaskId};
+use evenkeel::protocol::Rng;
+use evenkeel::protocol::server::Policy;
+use mapreduce::{FilePlan, JobPlan, NodePlan, Report, Scenario};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+fn for_each_seed(test: impl Fn(u64, &mut Rng) + std::panic::RefUnwindSafe) {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..400".into());
+    let (first, end) = seeds.split_once("..").expect("SEEDS is a range such as 0..400");
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let passed = std::panic::catch_unwind(|| test(seed, &mut Rng::seed_from_u64(!seed))).is_ok();
+        assert!(passed, "replay this with: SEEDS={seed}..{} cargo test --test simulation", seed + 1);
+    }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    *choices.choose(rng).unwrap()
+}
+
+#[test]
+fn no_file_is_lost_or_counted_twice_whatever_fails() {
+    for_each_seed(|seed, rng| {
+        let faults = pick(rng, &[0, 1, 3, 8]);
+        let node = |index| NodePlan {
+            threads: rng.random_range(1..4),
+            slots: pick(rng, &[1, 3, 16384, 16384]),
+            load_probability: pick(rng, &[0.0, 0.0, 0.3, 0.8]),
+            slowness: pick(rng, &[1.0, 1.0, 20.0]),
+            // If only such a node were up for long, tasks would rightly fail.
+            lacks_mount: faults == 0 && index > 0 && rng.random_bool(0.3),
+        };
+        let nodes = (0..1 + seed % 5).map(node).collect();
+        let job = |_| {
+            let (largest, bad) = (pick(rng, &[1000, 3_000_000, 500_000_000]), pick(rng, &[0.0, 0.1]));
+            let files = (0..rng.random_range(1..40))
+                .map(|_| FilePlan { is_bad: rng.random_bool(bad), ..FilePlan::of_size(rng.random_range(0..largest)) });
+            JobPlan {
+                files: files.collect(),
+                side_effects: rng.random_bool(0.3),
+                submit_after: Duration::from_millis(pick(rng, &[0, 500])),
+            }
+        };
+        let jobs = (0..1 + seed / 5 % 3).map(job).collect();
+        let policy = pick(rng, &[Policy::Adaptive, Policy::Adaptive, Policy::Random, Policy::LoadBalancing]);
+        Scenario { seed, policy, nodes, jobs, faults, audit: true }.run();
+    });
+}
+
+#[test]
+fn the_ring_mines_every_task_and_its_table_adds_up_whatever_fails() {
+    for_each_seed(|seed, rng| {
+        let task_times = (0..1 + seed % 6).map(|_| Duration::from_micros(pick(rng, &[1, 300, 2000]))).collect();
+        let starts = (0..pick(rng, &[1, 1, 2])).map(|_| rng.random_range(1..5)).collect();
+        let (balance, faults) =
+            (pick(rng, &[Balance::Count, Balance::Count, Balance::Speed, Balance::None]), pick(rng, &[0, 1, 2, 5]));
+        ring::Scenario { seed, task_times, threads: rng.random_range(1..4), starts, balance, difficulty: 10, faults }
+            .run();
+    });
+}
+
+fn loaded(probabilities: [f64; 4]) -> Vec<NodePlan> {
+    probabilities.map(|load_probability| NodePlan { load_probability, ..NodePlan::default() }).into()
+}
+
+fn books(count: u64) -> Vec<FilePlan> {
+    (0..count).map(|book| FilePlan::of_size(20_000 + book * 7919 % 800_000)).collect()
+}
+
+fn tallies(report: &Report, of: fn(&NodeTally) -> u64) -> Vec<u64> {
+    let mut nodes = report.summaries[&JobId(0)].nodes.clone();
+    nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    nodes.iter().map(of).collect()
+}
+
+fn seconds(report: &Report, job: u64) -> f64 {
+    report.summaries[&JobId(job)].status.elapsed.as_secs_f64()
+}
+
+#[test]
+fn random_spreads_tasks_evenly_and_load_balancing_spares_loaded_nodes() {
+    let run = |policy| Scenario::new(policy, loaded([0.8, 0.6, 0.5, 0.2]), books(4000)).run();
+    let random = run(Policy::Random);
+    assert!(tallies(&random, |node| node.completed).iter().all(|completed| completed.abs_diff(1000) < 100));
+    assert_eq!(tallies(&random, |node| node.rejected), [0; 4]);
+    assert!(tallies(&run(Policy::LoadBalancing), |node| node.completed).is_sorted());
+}
+
+#[test]
+fn adaptive_waits_out_no_delay_and_rejects_nothing() {
+    for probabilities in [[0.2; 4], [0.8; 4], [0.1, 0.5, 0.2, 0.9], [1.0, 1.0, 1.0, 0.5]] {
+        let report = Scenario::new(Policy::Adaptive, loaded(probabilities), books(500)).run();
+        assert!(seconds(&report, 0) < 0.5, "{probabilities:?} took {} s", seconds(&report, 0));
+        assert_eq!(tallies(&report, |node| node.rejected), [0; 4]);
+    }
+}
+
+#[test]
+fn adaptive_stops_backing_up_when_every_attempt_is_delayed() {
+    let report = Scenario::new(Policy::Adaptive, loaded([1.0; 4]), books(500)).run();
+    assert!(seconds(&report, 0) < 6.5 && tallies(&report, |node| node.attempts).iter().sum::<u64>() < 1500);
+}
+
+#[test]
+fn a_big_file_starts_first_and_is_not_a_straggler() {
+    let files = [books(200), vec![FilePlan::of_size(10_000_000_000)]].concat();
+    let report = Scenario::new(Policy::Adaptive, loaded([0.0; 4]), files).run();
+    assert_eq!(tallies(&report, |node| node.attempts).iter().sum::<u64>(), 202);
+    assert!(seconds(&report, 0) < 10.01);
+}
+
+#[test]
+fn a_task_on_a_crawling_node_is_backed_up() {
+    let nodes = vec![NodePlan { slowness: 1e5, ..NodePlan::default() }, NodePlan::default()];
+    assert!(seconds(&Scenario::new(Policy::Adaptive, nodes, books(200)).run(), 0) < 3.0);
+}
+
+#[test]
+fn a_long_command_does_not_hold_up_short_ones() {
+    for (nodes, threads) in [(1, 2), (2, 1)] {
+        let mut files = vec![FilePlan { cost: Duration::from_millis(1), ..FilePlan::of_size(10) }; 201];
+        files[100].cost = Duration::from_secs(10);
+        let mut scenario =
+            Scenario::new(Policy::Adaptive, vec![NodePlan { threads, ..NodePlan::default() }; nodes], files);
+        scenario.jobs[0].side_effects = true;
+        let late = Vec::from_iter(
+            scenario.run().finished.into_iter().filter(|(_, at)| at.as_secs() >= 2).map(|((_, task), _)| task),
+        );
+        assert_eq!(late, [TaskId(100)], "{nodes} nodes");
+    }
+}
+
+#[test]
+fn a_small_job_is_not_starved_by_a_large_one() {
+    for (large, small) in [(1_000_000, 500_000_000), (500_000_000, 1_000_000)] {
+        let mut scenario = Scenario::new(
+            Policy::Adaptive,
+            loaded([0.0; 4]),
+            vec![FilePlan::of_size(large); (160_000_000_000 / large) as usize],
+        );
+        let files = vec![FilePlan::of_size(small); (4_000_000_000 / small) as usize];
+        scenario.jobs.push(JobPlan { files, side_effects: false, submit_after: Duration::from_secs(1) });
+        // With half of the eight threads, its four seconds of work take one.
+        assert!(seconds(&scenario.run(), 1) < 2.0);
+    }
+}
+
+#[test]
+fn a_node_without_the_mount_is_named_and_bad_files_get_no_node_named() {
+    let mut scenario = Scenario::new(Policy::Adaptive, loaded([0.0; 4]), books(300));
+    scenario.jobs[0].files.iter_mut().step_by(3).for_each(|file| file.is_bad = true);
+    assert_eq!(scenario.run().summaries[&JobId(0)].warnings, [""; 0]);
+    scenario.nodes[2].lacks_mount = true;
+    assert!(
+        matches!(&scenario.run().summaries[&JobId(0)].warnings[..], [only] if only.starts_with("node node-2 was set aside"))
+    );
+}
+
+#[test]
+fn unequal_nodes_finish_within_five_percent_of_the_ideal() {
+    let (over_ideal, report) = mapreduce::unequal_cluster(50, 50_000);
+    assert!(over_ideal < 1.05, "{over_ideal}, with {:?} in the server", report.server_time);
+}
+
+#[test]
+fn ten_ring_nodes_move_at_most_26_percent_of_their_tasks() {
+    let table = &ring::Scenario::new(10, 100).run()[0];
+    assert!(table.rows.iter().map(|(_, row)| row.pushed).sum::<u64>() * 100 <= 26 * table.completed());
+}
+
+#[test]
+fn a_ring_of_a_hundred_stays_even() {
+    assert_eq!(ring::Scenario::new(100, 5).run()[0].rows.len(), 100);
+}
+
+#[test]
+fn balancing_by_speed_finishes_within_15_percent_of_the_ideal() {
+    for (rounds, seed) in [5, 20].into_iter().flat_map(|rounds| (0..10).map(move |seed| (rounds, seed))) {
+        let task_times = [4, 1, 1, 1].map(|slowness| slowness * Duration::from_micros(1500)).into();
+        let table = &ring::Scenario {
+            seed,
+            task_times,
+            balance: Balance::Speed,
+            difficulty: 17,
+            ..ring::Scenario::new(4, rounds)
+        }
+        .run()[0];
+        let over_ideal = table.elapsed.as_secs_f64() / (table.completed() as f64 * 0.0015 / (2.0 * 3.25));
+        println!("{rounds} rounds, seed {seed}: {over_ideal:.3} of the ideal time");
+        assert!(over_ideal < 1.15);
+    }
+}

@@ -1,0 +1,13 @@
+//! The `node` binary as users meet it: real processes, sockets, files and signals.
+
+mod cluster;
+mod commands;
+mod corpus;
+mod faults;
+mod harness;
+mod journal;
+mod recipes;
+mod ring;
+mod sentiment;
+mod settings;
+mod tools;
