@@ -1,0 +1,206 @@
+"""The benchmark's sections. `benches/run` installs what they need, and calls this."""
+import argparse
+import pathlib
+import sys
+import time
+
+from corpus import DATA, HOME, Corpus
+from rig import CORES, NODE, PROGRAMS, SCRATCH, Process, cluster, counted, job, race, ring, run, timed, totals
+
+PEERS = pathlib.Path(__file__).parent / "peers"
+SECTIONS = {}
+
+
+def section(function):
+    SECTIONS[function.__name__] = function
+
+
+def show(work, figures, ratio="", target=""):
+    print(f"| {work} | {figures} | {ratio if isinstance(ratio, str) else f'{ratio:.2f}'} | {target} |", flush=True)
+
+
+def size(path):
+    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+
+
+def hyperscan(corpus):
+    """Its counts, and its bytes a second on one core."""
+    counts, seconds = counted(HOME / "hyperscan", DATA / "positive.txt", DATA / "negative.txt", corpus.plain())
+    return counts, size(corpus.plain()) / seconds
+
+
+@section
+def counter(corpus):
+    def rate(rule, text, *positive):
+        counts, seconds = counted(PROGRAMS["kernels"], "count", rule, text, *positive)
+        return counts, size(text) / seconds
+
+    (expected, peer), (counts, plain) = hyperscan(corpus), rate("letters", corpus.plain())
+    assert counts == expected
+    show("The counter, one core", f"{plain / 1e6:.0f} MB/s; Hyperscan {peer / 1e6:.0f} MB/s", plain / peer, "7 or more")
+    _, hyphenated = rate("hyphenated", corpus.plain())
+    show("The same, `--words hyphenated`", f"{hyphenated / 1e6:.0f} MB/s", hyphenated / peer, "5 or more")
+    others = [
+        ("Curly quotes and accents", rate("letters", corpus.curly()), None, "0.7 or more"),
+        ("UTF-16", rate("letters", corpus.utf16()), expected, "0.25 or more"),
+        ("Cyrillic text and list", rate("letters", *corpus.cyrillic()), [expected[0], 0], "0.25 or more"),
+        ("A list of 200,000 words", rate("letters", corpus.plain(), corpus.large_list()), None, "0.25 or more"),
+    ]
+    for name, (counts, other), expected, target in others:
+        assert expected in (None, counts), name
+        show(f"{name}, over ASCII", f"{other / 1e6:.0f} MB/s", other / plain, target)
+
+
+@section
+def books(corpus):
+    folder = corpus.library()
+    scan = size(folder) / hyperscan(corpus)[1] / CORES
+    with cluster():
+        ours = totals(job("run", folder))
+        assert totals(job("submit", folder)) == ours
+        local, remote, score = race(timed(NODE, "run", folder), timed(NODE, "submit", folder), timed(NODE, "score", folder), times=15)
+    for name, seconds in [("run", local), ("submit", remote), ("score", score)]:
+        show(f"{size(folder) / 1e6:.0f} MB of books, `{name}`", f"{seconds:.3f} s; Hyperscan's scan on {CORES} cores {scan:.3f} s", scan / seconds, "4 or more")
+    for engine in ["ray", "dask", "polars"]:
+        counts, seconds = counted(sys.executable, PEERS / "engines.py", engine, folder)
+        assert counts == ours, engine
+        show(f"The slower of `run` and `submit`, against {engine.title()}", f"{engine.title()} {seconds:.2f} s", seconds / max(local, remote), "30 or more")
+
+
+@section
+def small(corpus):
+    folder, few = corpus.small(100_000), corpus.small(5000)
+    counts, ray = counted(sys.executable, PEERS / "engines.py", "ray", few)
+    with cluster():
+        assert totals(job("submit", few)) == counts
+        remote, local, rg = race(timed(NODE, "submit", folder), timed(NODE, "run", folder), timed("rg", "-c", "zzqzzq", folder, ok=[1]))
+        drawn = ["--timeline", SCRATCH / "timeline.svg"]
+        options = [[], ["--format", "json"], ["--format", "csv"], drawn]
+        table, *others = race(*(timed(NODE, "submit", folder, *option) for option in options), times=5)
+    show("100,000 files of 1 KB, `submit`, over `rg`", f"{remote:.2f} s; `rg -c` {rg:.2f} s", remote / rg, "2 or less")
+    show("The same, `run`", f"{local:.2f} s", local / rg)
+    show("Its task rate over Ray's", f"{100_000 / remote:,.0f} a second; Ray {5000 / ray:,.0f}", 100_000 / remote / (5000 / ray), "50 or more")
+    for name, seconds in zip(["JSON", "CSV", "`--timeline`"], others):
+        show(f"With {name}, over a table", f"{seconds:.2f} s", seconds / table)
+    (SCRATCH / "records").write_text(run(NODE, "score", folder)[1])
+    score, rank, sort = race(timed(NODE, "score", folder), timed(NODE, "rank", SCRATCH / "records"), timed("sort", "-k2,2gr", SCRATCH / "records"))
+    show("`score` on them, over `rg`", f"{score:.2f} s", score / rg)
+    show("`rank` on their records, over `sort -g`", f"{rank:.3f} s; `sort` {sort:.3f} s", rank / sort)
+
+
+@section
+def large(corpus):
+    file, tenth, skewed = corpus.one_line(2_000_000_000), corpus.one_line(200_000_000), corpus.skewed()
+    assert totals(job("run", file)) == totals(job("run", file, "--threads", 1))
+    one, every, smaller = race(timed(NODE, "run", file, "--threads", 1), timed(NODE, "run", file), timed(NODE, "run", tenth), times=5)
+    show(f"One 2 GB line, {CORES} threads against 1", f"{every:.2f} s; {one:.2f} s", one / every, "every core")
+    show("Its time over that of a tenth of it", f"{smaller:.3f} s for 200 MB", every / smaller, "11 or less")
+    with cluster() as (_, node):
+        job("submit", file)
+        show("The node's memory for it", f"{node.peak_megabytes():.0f} MB", target="under 64 MB")
+    uneven, even = race(timed(NODE, "run", skewed), timed(NODE, "run", corpus.library()))
+    rate = size(skewed) / uneven
+    show("5,000 files of 2 KB to 100 MB, byte rate over books'", f"{rate / 1e6:.0f} MB/s", rate / (size(corpus.library()) / even))
+
+
+@section
+def commands(corpus):
+    folder, tiny = corpus.small(5000), DATA / "samples" / "hotel.txt"
+    names = "\n".join(str(path) for path in folder.rglob("*") if path.is_file())
+    hq, hq_lone = map(float, run(sys.executable, PEERS / "hyperqueue_job.py", 5000, cwd=SCRATCH)[1].split()[-2:])
+    parallel = run("parallel", "--will-cite", f"-j{CORES}", "/bin/true", input="\n".join(names.splitlines()[:1000]))[0] * 5
+    with cluster():
+        xargs = lambda: run("xargs", f"-P{CORES}", "-n1", "/bin/true", input=names)[0]
+        ours, xargs = race(timed(NODE, "submit", folder, "--map", "/bin/true {}"), xargs, times=5)
+        local, remote, lone, rg = race(timed(NODE, "run", tiny), timed(NODE, "submit", tiny), timed(NODE, "submit", tiny, "--map", "/bin/true {}"), timed("rg", "-c", "room", tiny), times=101)
+    for name, seconds, target in [("`xargs -n1`", xargs, "1 or more"), ("HyperQueue", hq, "2 or more"), ("GNU parallel", parallel, "")]:
+        show(f"5,000 `/bin/true`, `submit`, against {name}", f"{5000 / ours:,.0f} a second; {5000 / seconds:,.0f}", seconds / ours, target)
+    show("One tiny file, `run`, over `rg`", f"{local * 1e3:.1f} ms; `rg` {rg * 1e3:.1f} ms", local / rg, "under 3")
+    show("One tiny file, `submit`, against HyperQueue's lone task", f"{remote * 1e3:.1f} ms; {hq_lone * 1e3:.1f} ms", hq_lone / remote, "5 or more")
+    show("One `/bin/true`, likewise", f"{lone * 1e3:.1f} ms", hq_lone / lone)
+
+
+@section
+def policies(corpus):
+    folder = corpus.library()
+    expected = job("run", folder)["files"]
+
+    def measure(policy, probabilities, times):
+        with cluster([["--load-probability", probability] for probability in probabilities], policy):
+            results = sorted((job("submit", folder) for _ in range(times)), key=lambda result: result["elapsed_seconds"])
+        assert all(result["files"] == expected for result in results)
+        attempts = sum(node["attempts"] for result in results for node in result["nodes"]) / times / (len(expected) + 1)
+        return results[times // 2]["elapsed_seconds"], attempts
+
+    for probabilities in [[0.2] * 4, [0.5] * 4, [0.8] * 4, [0.1, 0.5, 0.2, 0.9], [0.8, 0.6, 0.5, 0.2]]:
+        (ours, attempts), (random, _), (balancing, _) = (measure(policy, probabilities, times) for policy, times in [("adaptive", 5), ("random", 1), ("load-balancing", 1)])
+        figures = f"{ours:.3f} s, {attempts:.1f} attempts a task; `random` {random:.2f} s, `load-balancing` {balancing:.2f} s"
+        show(f"`adaptive` on {' '.join(map(str, probabilities))}", figures, min(random, balancing) / ours, "4 or more")
+    (ours, attempts), (random, _) = (measure(policy, [0] * 4, 15) for policy in ["adaptive", "random"])
+    show("`adaptive` with no load", f"{ours:.3f} s, {attempts:.3f} attempts a task; `random` {random:.3f} s", random / ours, "1 or more; under 1.02 attempts")
+
+    waits = corpus.folder("waits", [b"10" if index == 50 else b"0.01" for index in range(201)])
+    began = time.time()
+    ends = sorted(float(line) - began for line in run(NODE, "run", waits, "--threads", 2, "--map", "sleep $(cat {}); date +%s.%N")[1].split())
+    show("200 commands of 10 ms beside one of 10 s, two threads", f"the short ones end after {ends[-2]:.1f} s, the long one after {ends[-1]:.1f} s")
+
+
+@section
+def mining(_):
+    rates = {name: float(rate) for name, rate in map(str.split, run(PROGRAMS["kernels"], "mine")[1].splitlines())}
+    limit = rates.get("limit", float("nan"))
+    show("The miner, one core, over the rounds-only limit", f"{rates['fastest'] / 1e6:.0f} MH/s; limit {limit / 1e6:.0f} MH/s", rates["fastest"] / limit)
+    show("Its vector path, for CPUs without SHA-NI", f"{rates['vector'] / 1e6:.0f} MH/s", rates["vector"] / limit)
+    tasks_a_second = []
+    for nodes, threads, rounds, target in [(1, 1, 16, "0.85 or more"), (1, CORES, 32, "0.9 or more"), (10, 2, 4, "0.9 or more")]:
+        rows, seconds, _ = ring(nodes, threads, rounds, 17)
+        tasks_a_second.append(rows[-1][3] / seconds)
+        cores = min(CORES, nodes * threads)
+        show(f"A ring of {nodes}, pools of {threads}, over the limit", f"{tasks_a_second[-1]:,.0f} tasks a second", tasks_a_second[-1] * 2**17 / cores / limit, target)
+    show(f"{CORES} threads against 1", "", tasks_a_second[1] / tasks_a_second[0], "1.85 or more, for 2")
+    for nodes, rounds in [(10, 100), (100, 10)]:
+        (*rows, total), seconds, verifying = ring(nodes, 2, rounds, 0)
+        gap = max(abs(row[3] - total[3] / nodes) for row in rows)
+        figures = f"{total[3] / seconds:,.0f} tasks a second; at most {gap:.1f} from the mean; {total[2] / total[3]:.1%} moved"
+        show(f"A ring of {nodes}, {rounds} rounds, difficulty 0", figures, target="10 from the mean; 26% moved")
+    show("`verify` on its lines", f"{total[3] / verifying:,.0f} a second")
+
+
+@section
+def scale(corpus):
+    times = []
+    for count in [100_000, 1_000_000]:
+        folder = corpus.long_paths(count)
+        with cluster() as (server, _):
+            times += race(timed(NODE, "submit", folder), times=3)
+            show(f"{count:,} files with 200-byte paths", f"{times[-1]:.2f} s; the server's memory {server.peak_megabytes():.0f} MB", times[-1] / times[0], "11 or less; 600 MB")
+    with cluster([]) as processes:
+        run(NODE, "submit", folder, "--detach")
+        processes[0].kill()
+        began = time.perf_counter()
+        processes.append(Process("--role", "server"))
+        processes[-1].logs("listening")
+        show("Resuming that job after `kill -9`", f"{time.perf_counter() - began:.2f} s; {processes[-1].peak_megabytes():.0f} MB")
+    with cluster([["--threads", 1]] * 200):
+        result = job("submit", corpus.small(100_000))
+        assert result["files"] == job("run", corpus.small(100_000))["files"]
+        show("100,000 files on 200 node processes", f"{result['elapsed_seconds']:.2f} s; {sum(node['completed'] > 0 for node in result['nodes'])} nodes took part")
+    for line in run(PROGRAMS["scale"])[1].splitlines():
+        work, figures = line.split(": ")
+        show(f"Simulated: {work}", figures, target="1.05 of the ideal")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="benches/run", description="Sections: " + ", ".join(SECTIONS))
+    parser.add_argument("--books", help="a folder of real texts; without it, text is generated")
+    parser.add_argument("sections", nargs="*", metavar="SECTION")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section {unknown.pop()}; the sections are {', '.join(SECTIONS)}")
+    corpus = Corpus(arguments.books)
+    print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
+    for name in arguments.sections or SECTIONS:
+        SECTIONS[name](corpus)
+
+
+main()

@@ -1,0 +1,18 @@
+//! The adaptive policy in the simulator, on up to 1,000 unequal nodes.
+
+#![allow(dead_code, reason = "the simulator's tests use the rest")]
+
+#[path = "../tests/simulation/mapreduce.rs"]
+mod mapreduce;
+#[path = "../tests/simulation/world.rs"]
+mod world;
+
+fn main() {
+    for nodes in [10, 100, 1000] {
+        let (over_ideal, report) = mapreduce::unequal_cluster(nodes, 1_000_000);
+        let each = report.server_time / 1_000_000;
+        println!(
+            "{nodes} nodes, 1,000,000 tasks: {over_ideal:.4} of the ideal time; {each:.1?} of the server's time a task"
+        );
+    }
+}
