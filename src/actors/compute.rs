@@ -1,6 +1,7 @@
 //! A compute node's actor.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
@@ -21,11 +22,25 @@ pub struct ComputeActor {
     pool: Pool,
     threads: usize,
     jobs: HashMap<JobId, Arc<PreparedJob>>,
-    running: HashMap<AttemptId, Cancel>,
+    running: HashMap<AttemptId, Arc<Control>>,
     /// Large tasks that idle threads can help with, and how many threads are at it.
     wanting_help: VecDeque<Help>,
     helping: usize,
     exit: mpsc::Sender<Result<(), String>>,
+}
+
+/// What the actor and the pool share of an assignment.
+#[derive(Default)]
+struct Control {
+    cancel: Cancel,
+    claimed: AtomicBool,
+}
+
+impl Control {
+    /// True only for the first to ask: the thread that starts it, or the actor that recalls it.
+    fn claim(&self) -> bool {
+        !self.claimed.swap(true, Ordering::Relaxed)
+    }
 }
 
 #[derive(Clone, Message)]
@@ -64,14 +79,15 @@ impl ComputeActor {
     }
 
     fn run(&mut self, Assignment { attempt, job, step, .. }: Assignment, node: Addr<Self>) {
-        let (job, cancel) = (self.jobs.get(&job).cloned(), Cancel::default());
-        self.running.insert(attempt, cancel.clone());
+        let (job, control) = (self.jobs.get(&job).cloned(), Arc::new(Control::default()));
+        self.running.insert(attempt, control.clone());
         self.pool.run(move |_| {
             let given = Arc::new(Mutex::new(Duration::ZERO));
             let ask_for_help = |task| node.do_send(Help { task, given: given.clone() });
             let mut outcome = match job {
+                _ if !control.claim() => Outcome::default(),
                 Some(job) => contain_panic(|| {
-                    job.run(attempt, &step, &Surroundings { cancel: &cancel, ask_for_help: &ask_for_help })
+                    job.run(attempt, &step, &Surroundings { cancel: &control.cancel, ask_for_help: &ask_for_help })
                 })
                 .unwrap_or_else(|| {
                     Outcome::of_fault(&step, &Fault::Failed("a bug in Evenkeel; the node's log has the details".into()))
@@ -131,7 +147,13 @@ impl Role for ComputeActor {
             }
             Effect::Release(job) => drop(self.jobs.remove(&job)),
             Effect::Run(assignment) => self.run(assignment, context.address()),
-            Effect::Abort(attempt) => self.running.get(&attempt).into_iter().for_each(Cancel::cancel),
+            Effect::Recall(attempt) if self.running.get(&attempt).is_some_and(|control| control.claim()) => {
+                self.step(Event::Recalled(attempt));
+            }
+            Effect::Recall(_) => {}
+            Effect::Abort(attempt) => {
+                self.running.get(&attempt).into_iter().for_each(|control| control.cancel.cancel())
+            }
             Effect::Exit(result) => {
                 let _ = self.exit.send(result);
                 context.stop();

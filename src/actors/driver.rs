@@ -55,8 +55,11 @@ impl<R: Role> ActorFuture<R> for Settle {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, role: &mut R, context: &mut Context<R>, task: &mut task::Context) -> Poll<()> {
-        for effect in role.machine().settle(now()) {
-            role.carry_out(effect, context);
+        // Carrying out an effect can itself give the machine an event.
+        while let effects = role.machine().settle(now())
+            && !effects.is_empty()
+        {
+            effects.into_iter().for_each(|effect| role.carry_out(effect, context));
         }
         role.settled(context);
         let deadline = role.machine().deadline();

@@ -131,7 +131,7 @@ impl Role for RingActor {
                 self.successor.iter().zip([message]).for_each(|(successor, message)| successor.send(message))
             }
             Effect::Listen(ip) => match self.listen(ip, context.address()) {
-                Ok(event) => context.address().do_send(Happened(event)),
+                Ok(event) => self.step(event),
                 Err(error) => drop(self.exit.send(Err(error))),
             },
             Effect::Call(successor) => {

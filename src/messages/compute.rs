@@ -77,7 +77,7 @@ pub enum Terms {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     Map(Vec<(TaskId, Input)>),
-    /// For each map task, the attempt whose file has its row. A failed task has none.
+    /// For each map task, the attempt whose file has its row. A failed task or an empty row has none.
     Sort(Arc<[Option<AttemptId>]>),
 }
 
@@ -107,6 +107,8 @@ impl Step {
 pub struct Outcome {
     /// The tasks whose results are in the attempt's file.
     pub done: Vec<TaskId>,
+    /// Their rows are all empty, as those of many commands are, so no file was written.
+    pub empty: bool,
     pub faults: Vec<(TaskId, Fault)>,
     /// A sort's output.
     pub stamp: Stamp,

@@ -74,10 +74,13 @@ fn create(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let made = rcgen::generate_simple_self_signed([CERTIFIED_NAME.to_owned()]).map_err(io::Error::other)?;
+    // Ed25519, because a handshake with rcgen's default curve takes several milliseconds.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).map_err(io::Error::other)?;
+    let certificate =
+        rcgen::CertificateParams::new([CERTIFIED_NAME.to_owned()]).and_then(|params| params.self_signed(&key));
     // A temporary file has mode 0600.
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    write!(draft, "{}{}", made.cert.pem(), made.signing_key.serialize_pem())?;
+    write!(draft, "{}{}", certificate.map_err(io::Error::other)?.pem(), key.serialize_pem())?;
     draft.as_file().sync_all()?;
     match draft.persist_noclobber(&path) {
         Ok(_) => tracing::info!("made a new cluster key, {}", shown(&path)),

@@ -1,6 +1,7 @@
 //! A ranking, as a table, JSON or CSV. Records stream through, so a million cost no memory.
 
 use std::borrow::Cow;
+use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -55,12 +56,16 @@ type Scored = io::Result<(BytePath, Counts)>;
 
 fn write_table(to: &mut dyn Write, scored: impl Iterator<Item = Scored>, failures: &[Failure]) -> io::Result<()> {
     writeln!(to, "   rank    score   positive   negative  file")?;
+    // Padding goes a character at a time, which is slow on anything but a string.
+    let (mut line, mut score) = (String::new(), (None, "-".to_owned()));
     for (rank, scored) in (1..).zip(scored) {
         let (path, counts @ Counts { positive, negative, .. }) = scored?;
-        match counts.score() {
-            Some(score) => writeln!(to, "{rank:>7} {score:>8.4} {positive:>10} {negative:>10}  {path}"),
-            None => writeln!(to, "{rank:>7} {:>8} {positive:>10} {negative:>10}  {path}", "-"),
-        }?;
+        if score.0 != counts.score() {
+            score = (counts.score(), counts.score().map_or("-".into(), |score| format!("{score:.4}")));
+        }
+        line.clear();
+        writeln!(line, "{rank:>7} {:>8} {positive:>10} {negative:>10}  {path}", score.1).map_err(io::Error::other)?;
+        to.write_all(line.as_bytes())?;
     }
     let write_failure = |Failure { path, error, .. }: &Failure| {
         writeln!(to, "      -   failed          -          -  {path} ({})", Printable(error))

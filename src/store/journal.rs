@@ -27,8 +27,9 @@ pub enum Entry {
         files: usize,
     },
     Inputs(Vec<Input>),
+    /// The attempt whose file has the rows, unless they are empty.
     Done {
-        attempt: AttemptId,
+        attempt: Option<AttemptId>,
         node: String,
         tasks: Vec<TaskId>,
     },

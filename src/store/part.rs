@@ -11,7 +11,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::copy;
 use super::stamped::{Draft, Stamping};
@@ -22,31 +22,52 @@ const FOOTER: usize = MAGIC.len() + 1 + 16 + 1 + 8 + 1;
 /// Far above the index of the largest assignment.
 const LARGEST_INDEX: u64 = 1 << 20;
 
+/// Creates its file at the first byte.
 pub struct PartWriter {
-    draft: Draft,
+    path: PathBuf,
+    draft: Option<Draft>,
     index: Vec<u8>,
 }
 
 impl PartWriter {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self { draft: Draft::create(path)?, index: Vec::new() })
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, draft: None, index: Vec::new() }
+    }
+
+    fn length(&self) -> u64 {
+        self.draft.as_ref().map_or(0, Draft::length)
     }
 
     /// Whatever `write` writes is the task's row, even if it then fails: a sort reads only the rows
     /// that it is told to.
     pub fn row<T>(&mut self, task: TaskId, write: impl FnOnce(&mut dyn Write) -> T) -> T {
-        let start = self.draft.length();
-        let result = write(&mut self.draft);
-        self.index.extend(format!("{} {}\n", task.0, self.draft.length() - start).bytes());
+        let start = self.length();
+        let result = write(self);
+        self.index.extend(format!("{} {}\n", task.0, self.length() - start).bytes());
         result
     }
 
-    pub fn publish(mut self) -> io::Result<()> {
-        let rows = self.draft.length();
-        self.draft.write_all(&self.index)?;
-        let crc = self.draft.stamp().crc;
-        writeln!(self.draft, "{MAGIC} {rows:016x} {crc:08x}")?;
-        self.draft.publish().map(drop)
+    /// Returns false, and makes no file, if every row is empty.
+    pub fn publish(self) -> io::Result<bool> {
+        let Some(mut draft) = self.draft else { return Ok(false) };
+        let rows = draft.length();
+        draft.write_all(&self.index)?;
+        let crc = draft.stamp().crc;
+        writeln!(draft, "{MAGIC} {rows:016x} {crc:08x}")?;
+        draft.publish().map(|_| true)
+    }
+}
+
+impl Write for PartWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.draft {
+            Some(draft) => draft.write(bytes),
+            None => self.draft.insert(Draft::create(&self.path)?).write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -113,7 +134,7 @@ mod tests {
     fn written(rows: &[Vec<u8>]) -> Vec<u8> {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("part");
-        let mut part = PartWriter::create(&path).unwrap();
+        let mut part = PartWriter::new(path.clone());
         for (task, row) in (0..).zip(rows) {
             part.row(TaskId(task), |to| to.write_all(row)).unwrap();
         }
@@ -130,6 +151,7 @@ mod tests {
 
     fn rows() -> impl Strategy<Value = Vec<Vec<u8>>> {
         prop::collection::vec(prop::collection::vec(any::<u8>(), 0..30), 3..6)
+            .prop_filter("some row has bytes", |rows| !rows.concat().is_empty())
     }
 
     proptest! {

@@ -57,7 +57,7 @@ impl PreparedJob {
         inputs: &[(TaskId, Input)],
         surroundings: &Surroundings,
     ) -> Result<Outcome, Fault> {
-        let mut part = PartWriter::create(&self.folder.part(attempt))?;
+        let mut part = PartWriter::new(self.folder.part(attempt));
         let mut outcome = Outcome::default();
         for (task, input) in inputs {
             surroundings.cancel.check()?;
@@ -67,7 +67,7 @@ impl PreparedJob {
             }
         }
         if !outcome.done.is_empty() {
-            part.publish().map_err(|error| self.after_running(&error))?;
+            outcome.empty = !part.publish().map_err(|error| self.after_running(&error))?;
         }
         Ok(outcome)
     }

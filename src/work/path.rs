@@ -51,6 +51,9 @@ impl From<&Path> for BytePath {
 
 impl fmt::Display for BytePath {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(plain) = str::from_utf8(&self.0).ok().filter(|text| !text.contains('\\')) {
+            return Printable(plain).fmt(f);
+        }
         for chunk in self.0.utf8_chunks() {
             for (index, piece) in chunk.valid().split('\\').enumerate() {
                 f.write_str(if index == 0 { "" } else { "\\\\" })?;

@@ -96,6 +96,8 @@ enum Local {
 
 struct Node {
     machine: Compute,
+    /// In the pool, behind the threads, and whether each is to be skipped.
+    queued: Vec<(Assignment, bool)>,
     /// Each assignment on a thread, and whether it is aborted.
     running: BTreeMap<AttemptId, (Assignment, Duration, bool)>,
 }
@@ -175,7 +177,7 @@ impl Simulation<'_> {
             (Duration::from_secs(3), Duration::from_secs(1), self.world.rng.random());
         options.load_probability = plan.load_probability.to_string().parse().unwrap();
         self.world.call((process, 0), Some(SERVER));
-        Node { machine: Compute::new(options, String::new()), running: BTreeMap::new() }
+        Node { machine: Compute::new(options, String::new()), queued: Vec::new(), running: BTreeMap::new() }
     }
 
     fn step(&mut self, process: Process, happening: Happening<Message, Local>) {
@@ -217,7 +219,9 @@ impl Simulation<'_> {
 
     fn crash(&mut self, process: Process) {
         self.world.crash(process);
-        process.checked_sub(FIRST_NODE).into_iter().for_each(|node| self.nodes[node].running.clear());
+        if let Some(node) = process.checked_sub(FIRST_NODE) {
+            (self.nodes[node].queued, self.nodes[node].running) = Default::default();
+        }
         let downtime = self.world.up_to(Duration::from_secs(8));
         self.world.after(downtime, FATE, Local::Restart(process));
     }
@@ -278,7 +282,7 @@ impl Simulation<'_> {
                 Some(Reply::Opened(id, Ok(entries)))
             }
             Request::Note(job, entry) => {
-                if let Entry::Done { attempt, tasks, .. } = &entry {
+                if let Entry::Done { attempt: Some(attempt), tasks, .. } = &entry {
                     self.journalled.extend(tasks.iter().map(|&task| ((job, task), *attempt)));
                 }
                 self.journal.get_mut(&job).unwrap().push(entry);
@@ -328,7 +332,14 @@ impl Simulation<'_> {
                     self.world.after(Duration::from_micros(300), process, Local::Prepared(job))
                 }
                 compute::Effect::Release(_) => {}
-                compute::Effect::Run(assignment) => self.start(process, assignment),
+                compute::Effect::Run(assignment) => self.nodes[index].queued.push((assignment, false)),
+                compute::Effect::Recall(attempt) => {
+                    if self.skip(index, attempt) {
+                        self.nodes[index].machine.step(self.world.now, compute::Event::Recalled(attempt));
+                        self.world.set_alarm(process, Some(self.world.now));
+                    }
+                }
+                compute::Effect::Abort(attempt) if self.skip(index, attempt) => {}
                 compute::Effect::Abort(attempt) => {
                     self.nodes[index].running.get_mut(&attempt).unwrap().2 = true;
                     self.world.after(Duration::from_millis(20), process, Local::Finish(attempt));
@@ -336,14 +347,31 @@ impl Simulation<'_> {
                 compute::Effect::Exit(_) => return self.crash(process),
             }
         }
+        while self.nodes[index].running.len() < self.scenario.nodes[index].threads
+            && !self.nodes[index].queued.is_empty()
+        {
+            let (assignment, skipped) = self.nodes[index].queued.remove(0);
+            self.start(process, assignment, skipped);
+        }
         self.world.set_alarm(process, self.nodes[index].machine.deadline());
     }
 
-    fn start(&mut self, process: Process, assignment: Assignment) {
+    /// Returns false if the attempt has reached a thread.
+    fn skip(&mut self, node: usize, attempt: AttemptId) -> bool {
+        self.nodes[node]
+            .queued
+            .iter_mut()
+            .find(|(queued, _)| queued.attempt == attempt)
+            .map(|(_, skipped)| *skipped = true)
+            .is_some()
+    }
+
+    fn start(&mut self, process: Process, assignment: Assignment, skipped: bool) {
         let (node, job) = (&self.scenario.nodes[process - FIRST_NODE], &self.scenario.jobs[assignment.job.0 as usize]);
         let tasks = assignment.step.tasks();
-        if job.side_effects {
-            let running = self.nodes.iter().flat_map(|node| node.running.values());
+        if job.side_effects && !skipped {
+            let running =
+                self.nodes.iter().flat_map(|node| node.running.values()).filter(|(_, took, _)| !took.is_zero());
             let twice = running
                 .filter(|(other, ..)| other.job == assignment.job)
                 .any(|(other, ..)| other.step.tasks() == tasks);
@@ -354,10 +382,11 @@ impl Simulation<'_> {
         };
         let took =
             tasks.iter().map(cost).sum::<Duration>().mul_f64(if node.lacks_mount { 0.001 } else { node.slowness });
+        let took = if skipped { Duration::ZERO } else { took };
         self.world.after(took, process, Local::Finish(assignment.attempt));
-        let running = &mut self.nodes[process - FIRST_NODE].running;
-        running.insert(assignment.attempt, (assignment, took, false));
-        assert!(running.len() <= node.threads, "a node runs more than it has threads for");
+        let pool = &mut self.nodes[process - FIRST_NODE];
+        pool.running.insert(assignment.attempt, (assignment, took, skipped));
+        assert!(pool.running.len() + pool.queued.len() <= 2 * node.threads, "a node overfeeds its pool");
     }
 
     fn finish(&mut self, node: usize, attempt: AttemptId) -> Option<Outcome> {

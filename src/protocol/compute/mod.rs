@@ -29,6 +29,8 @@ use statistics::Statistics;
 
 /// How long a returnable assignment waits for a thread.
 const RETURN_AFTER: Duration = Duration::from_millis(200);
+/// While it has work waiting, a node gathers results for this long, so that they share a packet.
+const HOLD_RESULTS: Duration = Duration::from_millis(3);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -44,6 +46,7 @@ pub struct Options {
 pub enum Event {
     Server(LinkEvent<ServerToCompute>),
     Prepared(JobId, Result<(), String>),
+    Recalled(AttemptId),
     Finished(AttemptId, Outcome),
     /// Finish what is running, and leave. A second one is a `Stop`.
     Drain,
@@ -62,6 +65,8 @@ pub enum Effect {
     Release(JobId),
     /// Answered by `Finished`, even after an `Abort`.
     Run(Assignment),
+    /// Take it back if no thread has started it. If so, answered by `Recalled`, ahead of `Finished`.
+    Recall(AttemptId),
     Abort(AttemptId),
     Exit(Result<(), String>),
 }
@@ -77,6 +82,8 @@ struct Running {
     /// Empty once it is aborted.
     wanted: Vec<TaskId>,
     arrived: Time,
+    /// Set if it went to the pool when no thread was free.
+    recall_at: Option<Time>,
 }
 
 enum Leaving {
@@ -103,6 +110,8 @@ pub struct Compute {
     ready: VecDeque<(Time, AttemptId)>,
     running: BTreeMap<AttemptId, Running>,
     used_slots: usize,
+    /// Results that have not been sent, and when they must be.
+    results: Option<(Time, Vec<ComputeToServer>)>,
     /// Whether we have said that the server is not there.
     complained: bool,
     leaving: Option<Leaving>,
@@ -124,6 +133,7 @@ impl Compute {
             ready: VecDeque::new(),
             running: BTreeMap::new(),
             used_slots: 0,
+            results: None,
             complained: false,
             leaving: None,
             effects: Vec::new(),
@@ -249,26 +259,47 @@ impl Compute {
         {
             self.ready.push_back((now, attempt));
         }
-        while self.running.len() < self.options.introduction.threads.get()
-            && let Some((_, attempt)) = self.ready.pop_front()
-        {
+        let threads = self.options.introduction.threads.get();
+        while let Some(&(since, attempt)) = self.ready.front() {
+            // The server queues only short assignments here. One waiting in the pool behind each thread
+            // saves that thread a round trip to us.
+            let is_short = self.is_returnable(attempt);
+            if self.held.contains_key(&attempt) && self.running.len() >= if is_short { 2 * threads } else { threads } {
+                break;
+            }
+            self.ready.pop_front();
             if let Some(Held { assignment, arrived, .. }) = self.held.remove(&attempt) {
                 self.statistics.started(&assignment.step);
-                self.running.insert(attempt, Running { wanted: assignment.step.tasks(), arrived });
+                let recall_at = (self.running.len() >= threads).then_some(since + RETURN_AFTER);
+                self.running.insert(attempt, Running { wanted: assignment.step.tasks(), arrived, recall_at });
                 self.effects.push(Effect::Run(assignment));
             }
         }
         while let Some((_, attempt)) = self.next_return().filter(|&(due, _)| due <= now) {
             self.hand_back(attempt);
         }
+        for (&attempt, running) in &mut self.running {
+            let is_due = running.recall_at.take_if(|due| *due <= now || self.leaving.is_some()).is_some();
+            self.effects.extend(is_due.then_some(Effect::Recall(attempt)));
+        }
+    }
+
+    fn is_returnable(&self, attempt: AttemptId) -> bool {
+        self.held.get(&attempt).is_some_and(|held| held.assignment.terms == Terms::Returnable)
     }
 
     fn next_return(&self) -> Option<(Time, AttemptId)> {
-        let is_returnable =
-            |attempt| self.held.get(attempt).is_some_and(|held| held.assignment.terms == Terms::Returnable);
         // Only the front is searched: under the other policies the queue is long, and none of it is returnable.
         let mut front = self.ready.iter().take(4 * self.options.introduction.threads.get());
-        front.find(|(_, attempt)| is_returnable(attempt)).map(|&(since, attempt)| (since + RETURN_AFTER, attempt))
+        front.find(|(_, attempt)| self.is_returnable(*attempt)).map(|&(since, attempt)| (since + RETURN_AFTER, attempt))
+    }
+
+    /// The attempt stays in `running` until the pool has skipped it.
+    fn on_recalled(&mut self, attempt: AttemptId) {
+        if let Some(running) = self.running.get_mut(&attempt).filter(|running| !running.wanted.is_empty()) {
+            self.used_slots -= std::mem::take(&mut running.wanted).len();
+            self.send(ComputeToServer::Returned(attempt));
+        }
     }
 
     fn hand_back(&mut self, attempt: AttemptId) {
@@ -280,7 +311,10 @@ impl Compute {
         if let Some(running) = self.running.remove(&attempt).filter(|running| !running.wanted.is_empty()) {
             self.used_slots -= running.wanted.len();
             self.statistics.finished(&outcome, now - running.arrived);
-            self.send(ComputeToServer::Finished(attempt, outcome));
+            self.results
+                .get_or_insert((now + HOLD_RESULTS, Vec::new()))
+                .1
+                .push(ComputeToServer::Finished(attempt, outcome));
         }
     }
 
@@ -322,6 +356,7 @@ impl Machine for Compute {
             Event::Prepared(job, _) if !self.jobs.contains(&job) => self.effects.push(Effect::Release(job)),
             Event::Prepared(job, Ok(())) => self.send(ComputeToServer::Ready(job)),
             Event::Prepared(job, Err(why)) => self.send(ComputeToServer::Declined(job, why)),
+            Event::Recalled(attempt) => self.on_recalled(attempt),
             Event::Finished(attempt, outcome) => self.on_finished(now, attempt, outcome),
             Event::Drain if self.leaving.is_none() => self.drain(now),
             Event::Drain | Event::Stop => self.stop(now, Ok(())),
@@ -331,6 +366,11 @@ impl Machine for Compute {
     fn settle(&mut self, now: Time) -> Vec<Effect> {
         self.give_slots(now);
         self.feed_pool(now);
+        if let Some((_, results)) =
+            self.results.take_if(|(due, _)| *due <= now || self.ready.is_empty() || self.leaving.is_some())
+        {
+            self.effects.extend(results.into_iter().map(Effect::Send));
+        }
         self.statistics.show_if_due(now);
         if matches!(self.leaving, Some(Leaving::Draining { until }) if until <= now || self.running.is_empty()) {
             self.stop(now, Ok(()));
@@ -350,6 +390,7 @@ impl Machine for Compute {
             _ => None,
         };
         let timers = [self.delayed.front().copied(), self.next_return()].map(|timer| timer.map(|(due, _)| due));
-        timers.into_iter().chain([leave, self.statistics.due]).flatten().min()
+        let others = [leave, self.statistics.due, self.results.as_ref().map(|(due, _)| *due)];
+        timers.into_iter().chain(others).chain(self.running.values().map(|running| running.recall_at)).flatten().min()
     }
 }

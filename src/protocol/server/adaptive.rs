@@ -19,6 +19,8 @@ use crate::messages::{JobId, Outcome, Terms};
 const ASSIGNMENT: std::ops::RangeInclusive<f64> = 0.0005..=0.02;
 /// For longer assignments, a round trip to the server is too small a loss to queue them at a node.
 const SHORT: f64 = 0.1;
+/// Tasks this quick that cannot share an assignment are queued deeper, to share packets instead.
+const TINY: f64 = 0.005;
 /// An attempt is overdue after this many times its expected seconds, plus the slack.
 const OVERDUE: f64 = 3.0;
 const SLACK: f64 = 0.3;
@@ -37,7 +39,7 @@ impl Scheduler {
             .collect();
         let mut may_queue = true;
         let need = |job: &Job| (job.busy, job.last_served);
-        while self.fleet.hungry(Appetite::RoomInQueue).next().is_some()
+        while self.fleet.hungry(Appetite::RoomForTiny).next().is_some()
             && let Some(index) = (0..jobs.len()).min_by_key(|&index| self.jobs.get(&jobs[index]).map(need))
         {
             if self.assign_one(jobs[index], may_queue).is_none() {
@@ -55,12 +57,11 @@ impl Scheduler {
         let good_enough = (0.75 * self.fleet.mean_promptness()).max(HOPELESS);
         let (lane, node_id, node) = Vec::from_iter(job.lanes.keys().cloned()).into_iter().find_map(|lane| {
             let first = job.peek(&lane)?;
-            let is_short =
-                !job.is_sorting() && job.cost.expect(job.weight(first)).is_some_and(|seconds| seconds < SHORT);
-            let least = if may_queue && is_short && !matches!(lane, Lane::Overdue(_)) {
-                Appetite::RoomInQueue
-            } else {
-                Appetite::IdleThread
+            let may_queue = may_queue && !job.is_sorting() && !matches!(lane, Lane::Overdue(_));
+            let least = match job.cost.expect(job.weight(first)).filter(|_| may_queue) {
+                Some(seconds) if seconds < TINY && job.spec.rules.side_effects => Appetite::RoomForTiny,
+                Some(seconds) if seconds < SHORT => Appetite::RoomInQueue,
+                _ => Appetite::IdleThread,
             };
             let suits =
                 |node: &Node| room(node, job, &lane) > 0 && (!lane.is_backup() || node.promptness() >= good_enough);

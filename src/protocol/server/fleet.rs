@@ -73,6 +73,7 @@ impl Node {
             _ if self.draining || self.held >= self.slots => return None,
             busy if busy < self.threads => Appetite::IdleThread,
             busy if busy < 2 * self.threads && !self.stuck => Appetite::RoomInQueue,
+            busy if busy < 4 * self.threads && !self.stuck => Appetite::RoomForTiny,
             _ => return None,
         };
         // Positive floats order as their bits do.
@@ -84,6 +85,7 @@ impl Node {
 pub enum Appetite {
     IdleThread,
     RoomInQueue,
+    RoomForTiny,
 }
 
 type Rank = (Appetite, u64);

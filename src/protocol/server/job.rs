@@ -20,8 +20,9 @@ pub enum Task {
     Pending,
     /// A task has at most two attempts alive, and the first result wins.
     Running(AttemptId, Option<AttemptId>),
+    /// The attempt whose file has its row, unless that is empty.
     Done {
-        attempt: AttemptId,
+        attempt: Option<AttemptId>,
         tally: u32,
     },
     Failed,
@@ -301,7 +302,7 @@ impl Job {
             self.verdict = Some(Verdict::NoOutput("the reduce command was not run, because tasks failed".into()));
             return;
         }
-        let winner = |task| if let Task::Done { attempt, .. } = self.task(task) { Some(attempt) } else { None };
+        let winner = |task| if let Task::Done { attempt, .. } = self.task(task) { attempt } else { None };
         self.winners = Some(self.map_tasks().map(winner).collect());
         self.lanes.clear();
         self.enqueue(Lane::Fresh, self.sort_task());
@@ -314,7 +315,8 @@ impl Job {
         self.lanes.clear();
         self.quarantine.clear();
         for task in self.map_tasks() {
-            if matches!(self.task(task), Task::Done { attempt, .. } if unreadable.binary_search(&attempt).is_ok()) {
+            if matches!(self.task(task), Task::Done { attempt: Some(attempt), .. } if unreadable.binary_search(&attempt).is_ok())
+            {
                 self.set(task, Task::Pending);
                 self.enqueue(Lane::Fresh, task);
             }

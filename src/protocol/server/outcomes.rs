@@ -100,7 +100,7 @@ impl Scheduler {
         job.rejections_in_a_row = 0;
         outcome.done.sort_unstable();
         let mut faults: BTreeMap<_, _> = outcome.faults.into_iter().collect();
-        let (mut done, mut losers) = (Vec::new(), Losers::new());
+        let (mut done, mut losers, file) = (Vec::new(), Losers::new(), (!outcome.empty).then_some(id));
 
         for &task in &attempt.tasks {
             let other = job.detach(task, id);
@@ -111,7 +111,7 @@ impl Scheduler {
                 if attempt.kind.sort {
                     job.verdict.get_or_insert(Verdict::Sorted(id, outcome.stamp));
                 } else {
-                    job.set(task, Task::Done { attempt: id, tally: attempt.tally as u32 });
+                    job.set(task, Task::Done { attempt: file, tally: attempt.tally as u32 });
                     done.push(task);
                 }
                 true
@@ -136,7 +136,7 @@ impl Scheduler {
         if !done.is_empty() {
             job.crew.on_completed(attempt.node);
             self.fleet.update(attempt.node, |node| node.completed += done.len() as u64);
-            let entry = Entry::Done { attempt: id, node: job.crew.tallies[attempt.tally].name.clone(), tasks: done };
+            let entry = Entry::Done { attempt: file, node: job.crew.tallies[attempt.tally].name.clone(), tasks: done };
             self.effects.push(Effect::Archive(Request::Note(job.id, entry)));
         }
         losers.into_iter().for_each(|(loser, tasks)| self.withdraw(loser, tasks));

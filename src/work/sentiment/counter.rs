@@ -1,11 +1,12 @@
 //! The second half of the counter: find the words of a folded window, and look them up.
 //!
-//! Text is unpredictable, so each step is a loop of its own with no branch on the data: list where
-//! words start, keep those that pass the lexicon's filter, then confirm the few that are left.
+//! Text is unpredictable, so each step is a loop of its own with hardly a branch on the data: list
+//! where words start, mark those that pass the lexicon's filter, then confirm the few that do.
 
 use fearless_simd::{dispatch, prelude::*, u8x64};
 
 use super::fold::{BLOCK, Folder, Offsets, WINDOW};
+use super::lexicon::{Polarity, filter_bit};
 use super::words::{LONGEST_WORD, fold};
 use super::{Counts, Scorer};
 
@@ -86,45 +87,64 @@ impl Counter {
     #[inline(always)]
     fn look_up<S: Simd>(&mut self, simd: S, scorer: &Scorer, length: usize) -> Counts {
         let (folded, lexicon) = (&*self.folder.folded, &*scorer.lexicon);
-        let mut carry = 0;
-        let blocks = folded.as_chunks::<BLOCK>().0[..length.div_ceil(BLOCK)].iter().enumerate();
-        let starts = self.starts.fill(blocks.map(
-            #[inline(always)]
-            |(index, block)| {
-                let letters = !u8x64::from_slice(simd, block).simd_eq(0).to_bitmask();
-                let follows_letter = letters << 1 | std::mem::replace(&mut carry, letters >> 63);
-                (index, letters & !follows_letter)
-            },
-        ));
+        let blocks = &folded.as_chunks::<BLOCK>().0[..length.div_ceil(BLOCK)];
+        let (mut masks, mut carry) = ([0; WINDOW / BLOCK], 0);
+        for (mask, block) in masks.iter_mut().zip(blocks) {
+            let letters = !u8x64::from_slice(simd, block).simd_eq(0).to_bitmask();
+            *mask = letters & !(letters << 1 | std::mem::replace(&mut carry, letters >> 63));
+        }
+        let starts = self.starts.fill(masks[..blocks.len()].iter().copied().enumerate());
 
-        let mut kept = 0;
-        for index in 0..starts.len() {
-            let start = starts[index];
-            let bytes = u64::from_le_bytes(bytes_at(folded, start));
-            let zeros = bytes.wrapping_sub(ONES as u64) & !bytes & (ONES << 7) as u64;
-            // SAFETY: `kept` grows by at most one a turn, so it never passes `index`.
-            unsafe { *starts.get_unchecked_mut(kept) = start };
-            kept += lexicon.may_contain(bytes & (zeros ^ zeros.wrapping_sub(1)));
+        // A bit for each word that passes the filter. Appending the words to a list instead would
+        // make each load wait for the store before it, on CPUs that guard against store bypass.
+        let (mut passed, mut heads) = ([0u64; WINDOW / 2 / 64], [0; 64]);
+        for (bits, starts) in passed.iter_mut().zip(starts.chunks(64)) {
+            heads.iter_mut().zip(starts).for_each(|(head, &start)| *head = u64::from_le_bytes(bytes_at(folded, start)));
+            let mut hashes = [0; 64];
+            hashes.iter_mut().zip(&heads).for_each(|(hash, &head)| *hash = filter_bit(head & word_mask(head)));
+            *bits = hashes[..starts.len()].iter().rfold(0, |bits, &hash| 2 * bits + lexicon.may_contain(hash));
         }
 
-        let mut counts = Counts::default();
-        for &start in &starts[..kept] {
-            let bytes = u128::from_le_bytes(bytes_at(folded, start));
-            let zeros = bytes.wrapping_sub(ONES) & !bytes & ONES << 7;
-            let polarity = if zeros == 0 {
-                lexicon.find(&folded[start.into()..word_end(folded, start.into())])
-            } else {
-                lexicon.find_short(bytes & (zeros ^ (zeros - 1)))
-            };
-            counts += polarity.counts();
+        // Hashing a batch before loading its slots lets the cache misses of a large lexicon overlap.
+        let (mut sum, mut batch, mut batched) = (Polarity::default(), [([0; 2], [0; 2]); 128], 0);
+        let chunks = starts.len().div_ceil(64);
+        for (chunk, (mut bits, starts)) in (1..).zip(passed.into_iter().zip(starts.chunks(64))) {
+            while bits != 0 {
+                let start = starts[bits.trailing_zeros() as usize];
+                bits &= bits - 1;
+                let bytes = u128::from_le_bytes(bytes_at(folded, start));
+                let (head, tail) = (bytes as u64, (bytes >> 64) as u64);
+                if first_zero(head) | first_zero(tail) == 0 {
+                    sum += lexicon.find(&folded[start.into()..word_end(folded, start.into())]);
+                    continue;
+                }
+                let fills_head = u64::from(first_zero(head) == 0).wrapping_neg();
+                let key = [head & word_mask(head), tail & word_mask(tail) & fills_head];
+                batch[batched % 128] = (key, lexicon.places(key));
+                batched += 1;
+            }
+            if batched >= 64 || chunk == chunks {
+                batch[..std::mem::take(&mut batched)]
+                    .iter()
+                    .for_each(|&(key, places)| sum += lexicon.find_short(key, places));
+            }
         }
-        counts
+        sum.counts()
     }
 }
 
-/// A one in every byte. The lowest set bit of `(x - ONES) & !x & ONES << 7` is in the first zero
-/// byte of `x`, so a mask up to that bit keeps just the word that `x` starts with.
-const ONES: u128 = u128::from_le_bytes([1; 16]);
+/// Zero if no byte is. Otherwise its lowest set bit is the top bit of the first zero byte.
+#[inline(always)]
+fn first_zero(bytes: u64) -> u64 {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    bytes.wrapping_sub(ONES) & !bytes & ONES << 7
+}
+
+/// Covers the word that these bytes start with, and the zero after it.
+#[inline(always)]
+fn word_mask(bytes: u64) -> u64 {
+    first_zero(bytes) ^ first_zero(bytes).wrapping_sub(1)
+}
 
 #[inline(always)]
 fn bytes_at<const N: usize>(folded: &[u8; (1 << 16) + BLOCK], at: u16) -> [u8; N] {

@@ -48,21 +48,23 @@ impl Offsets {
 
     /// Replaces the list with the set bits of each block's mask. No two may be adjacent.
     #[inline(always)]
-    pub fn fill(&mut self, masks: impl Iterator<Item = (usize, u64)>) -> &mut [u16] {
+    pub fn fill(&mut self, masks: impl Iterator<Item = (usize, u64)>) -> &[u16] {
         const LANES: u64 = 0x0001_0001_0001_0001;
         let mut length = 0;
         for (block, mask) in masks {
             let room = &mut self.0[length..length + BLOCK + 4];
-            let base = (block * BLOCK) as u64 * LANES;
-            let mut filled = 0;
-            for (index, byte) in mask.to_le_bytes().into_iter().enumerate() {
-                let lanes = SET_BITS[usize::from(byte)] + base + index as u64 * 8 * LANES;
-                room[filled..filled + 4].copy_from_slice(&[0, 16, 32, 48].map(|shift| (lanes >> shift) as u16));
-                filled += byte.count_ones() as usize;
+            let mut base = (block * BLOCK) as u64 * LANES;
+            // The loads all come before the stores, so that none waits to learn a store's address.
+            let found = mask.to_le_bytes().map(|byte| SET_BITS[usize::from(byte)]);
+            for (byte, lanes) in found.into_iter().enumerate() {
+                let before = (mask & ((1 << (8 * byte)) - 1)).count_ones() as usize;
+                room[before..before + 4]
+                    .copy_from_slice(&[0, 16, 32, 48].map(|shift| ((lanes + base) >> shift) as u16));
+                base += 8 * LANES;
             }
-            length += filled;
+            length += mask.count_ones() as usize;
         }
-        &mut self.0[..length]
+        &self.0[..length]
     }
 }
 
