@@ -116,7 +116,7 @@ def commands(corpus):
     for name, seconds, target in [("`xargs -n1`", xargs, "1 or more"), ("HyperQueue", hq, "2 or more"), ("GNU parallel", parallel, "")]:
         show(f"5,000 `/bin/true`, `submit`, against {name}", f"{5000 / ours:,.0f} a second; {5000 / seconds:,.0f}", seconds / ours, target)
     show("One tiny file, `run`, over `rg`", f"{local * 1e3:.1f} ms; `rg` {rg * 1e3:.1f} ms", local / rg, "under 3")
-    show("One tiny file, `submit`, against HyperQueue's lone task", f"{remote * 1e3:.1f} ms; {hq_lone * 1e3:.1f} ms", hq_lone / remote, "5 or more")
+    show("One tiny file, `submit`, against HyperQueue's time to start a lone task", f"{remote * 1e3:.1f} ms; {hq_lone * 1e3:.1f} ms", hq_lone / remote, "5 or more")
     show("One `/bin/true`, likewise", f"{lone * 1e3:.1f} ms", hq_lone / lone)
 
 

@@ -5,6 +5,7 @@ import pathlib
 import random
 import re
 import shutil
+import subprocess
 
 HOME = pathlib.Path(os.environ["BENCH_DIR"])
 DATA = pathlib.Path(__file__).resolve().parents[1] / "data"
@@ -24,6 +25,14 @@ def generated_books():
     weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
     line = lambda: " ".join(rng.choices(words, cum_weights=weights, k=12)).capitalize() + rng.choice([".", ",", "", "'s", '."'])
     return ["\n".join(line() for _ in range(rng.randint(1000, 12_000))).encode() for _ in range(41)]
+
+
+def write_files(folder, contents, stem=""):
+    for index, content in enumerate(contents):
+        if index % 1000 == 0:
+            subfolder = folder / f"{index // 1000:04}"
+            subfolder.mkdir(parents=True)
+        (subfolder / f"{stem}{index:07}").write_bytes(content)
 
 
 class Corpus:
@@ -47,13 +56,8 @@ class Corpus:
     def file(self, name, content):
         return self.make(name, lambda path: path.write_bytes(content()))
 
-    def folder(self, name, contents, stem=""):
-        def write(path):
-            for index, content in enumerate(contents):
-                (path / f"{index // 1000:04}").mkdir(parents=True, exist_ok=True) if index % 1000 == 0 else None
-                (path / f"{index // 1000:04}" / f"{stem}{index:07}").write_bytes(content)
-
-        return self.make(name, write)
+    def folder(self, name, contents):
+        return self.make(name, lambda path: write_files(path, contents))
 
     def slices(self, sizes):
         start = 0
@@ -69,8 +73,12 @@ class Corpus:
         return self.folder(f"small-{count}", self.slices([1000] * count))
 
     def long_paths(self, count):
-        stem = "x" * max(0, 200 - len(str(self.home / f"long-{count}" / "0000" / "0000000")))
-        return self.folder(f"long-{count}", self.slices([50] * count), stem)
+        """In memory, since a million files may not stay in the page cache, and a tenth of them would."""
+        folder = self.home / "memory" / f"long-{count}"
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8g,nr_inodes=2m", "none", folder], check=True)
+        write_files(folder, self.slices([50] * count), "x" * max(0, 200 - len(str(folder / "0000" / "0000000"))))
+        return folder
 
     def skewed(self):
         return self.folder("skewed", self.slices(100_000_000 // rank**2 + 2000 for rank in range(5000, 0, -1)))

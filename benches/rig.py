@@ -14,7 +14,7 @@ from corpus import HOME
 SCRATCH = HOME / "scratch"
 CORES = len(os.sched_getaffinity(0))
 BUILT = [json.loads(line) for line in pathlib.Path(os.environ["BUILT_FILE"]).read_text().splitlines()]
-PROGRAMS = {it["target"]["name"]: it["executable"] for it in BUILT if it.get("executable") and (it["target"]["kind"] == ["bench"] or not it["profile"]["test"])}
+PROGRAMS = {it["target"]["name"]: it["executable"] for it in BUILT if it.get("executable")}
 NODE = PROGRAMS["node"]
 
 shutil.rmtree(SCRATCH, ignore_errors=True)

@@ -1,7 +1,7 @@
 """Runs /bin/true on HyperQueue: prints the seconds for TASKS of them, and for a lone one.
 
 Its Python client looks for a job's end only once a second. So the clock stops when the last task,
-which has the lowest priority, opens a pipe.
+which has the lowest priority, opens a pipe. That leaves out starting a client and hearing the result.
 """
 import os
 import statistics

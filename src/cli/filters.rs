@@ -42,7 +42,7 @@ impl Score {
             let lines = in_parallel(&block, 1 + block.len() / 256, |path| {
                 let counts = scorer.count_path(path.as_path(), threads).map_err(|fault| fault.to_string());
                 counts.as_ref().err().inspect(|error| tracing::error!("{path} failed: {error}"));
-                (counts.is_ok(), format!("{}\n", Record { path: path.clone(), counts }))
+                (counts.is_ok(), Record { path: path.clone(), counts }.to_line())
             });
             all_scored &= lines.iter().all(|(scored, _)| *scored);
             out.write_all(String::from_iter(lines.into_iter().map(|(_, line)| line)).as_bytes())?;

@@ -10,7 +10,7 @@ use super::outcome::{Delivery, DeliveryOptions};
 use super::usage;
 use crate::messages::{Input, JobSpec};
 use crate::report::Format;
-use crate::settings::keys;
+use crate::settings::{Settings, keys};
 use crate::store::{host_name, inputs};
 use crate::work::Work;
 use crate::work::command::{CommandRunner, Commands};
@@ -101,7 +101,7 @@ pub struct CheckedJob {
 }
 
 impl JobOptions {
-    pub fn check(&self) -> Result<CheckedJob> {
+    pub fn check(&self, settings: &Settings) -> Result<CheckedJob> {
         let delivery = self.delivery.check()?;
         let directory =
             std::env::current_dir().map_err(|error| usage(format!("cannot use the working directory: {error}")))?;
@@ -122,7 +122,9 @@ impl JobOptions {
         spec.rules.retries = (*retries).into();
         spec.rules.backups |= backups;
         spec.timeline = self.delivery.timeline.is_some();
-        let inputs = inputs::list(&self.paths, &delivery.files()).map_err(usage)?;
+        let key = settings.path(&keys::KEY);
+        let inputs =
+            inputs::list(&self.paths, &[delivery.files(), Vec::from_iter(key.as_deref())].concat()).map_err(usage)?;
         Ok(CheckedJob { spec, inputs, delivery })
     }
 }

@@ -20,7 +20,7 @@ pub const SETTINGS: &[&dyn Setting] =
     &[&keys::THREADS, &keys::WORK_DIR, &keys::POLICY, &keys::LOAD_PROBABILITY, &keys::DELAY, &keys::SLOTS];
 
 pub fn run(options: &JobOptions, settings: &Settings) -> Result<ExitCode> {
-    let CheckedJob { spec, inputs, delivery } = options.check()?;
+    let CheckedJob { spec, inputs, delivery } = options.check(settings)?;
     let job = JobId::random();
     let mut folder = RunFolder::create(&work_dir(settings)?, job)
         .map_err(|error| usage(format!("{error}; choose another --work-dir")))?;

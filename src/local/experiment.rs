@@ -52,6 +52,6 @@ impl Experiment {
         };
         let mut records: Vec<_> = self.inputs.iter().filter_map(score).collect();
         sentiment::rank(&mut records);
-        records.iter().flat_map(|record| format!("{record}\n").into_bytes()).collect()
+        records.iter().flat_map(|record| record.to_line().into_bytes()).collect()
     }
 }

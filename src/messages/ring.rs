@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Threads;
+use super::{RingSize, Threads};
 use crate::work::mining::{Difficulty, Task};
 
 /// Counts the wirings of the ring. What was sent under an earlier one is dropped.
@@ -69,7 +69,7 @@ pub enum RegistryToRing {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Wiring {
     pub epoch: Epoch,
-    pub size: usize,
+    pub size: RingSize,
     pub position: usize,
     pub address: SocketAddr,
     pub successor: SocketAddr,

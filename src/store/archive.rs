@@ -76,13 +76,15 @@ pub struct Archive {
     folder: PathBuf,
     journal: Option<Journal>,
     notes: Vec<(JobId, Entry)>,
+    /// Ended jobs whose other entries can go, once their clients have been answered.
+    spent: Vec<JobId>,
     /// Whether the last write failed, so that a full disk is reported once.
     failing: bool,
 }
 
 impl Archive {
     pub fn new(folder: PathBuf, journal: Option<Journal>) -> Self {
-        Self { folder, journal, notes: Vec::new(), failing: false }
+        Self { folder, journal, notes: Vec::new(), spent: Vec::new(), failing: false }
     }
 
     /// The journal's jobs. Folders of other jobs are removed once they are `keep_for` old.
@@ -117,8 +119,9 @@ impl Archive {
     }
 
     pub fn flush(&mut self) {
-        if !self.notes.is_empty() {
-            self.write_or_warn(Survive::Crash, |_| Ok(()));
+        let spent = std::mem::take(&mut self.spent);
+        if !self.notes.is_empty() || !spent.is_empty() {
+            self.write_or_warn(Survive::Crash, |batch| spent.iter().try_for_each(|&job| batch.delete(job, false)));
         }
     }
 
@@ -185,10 +188,8 @@ impl Archive {
 
         // A failed job keeps what `retry` needs.
         let (job, failed) = (summary.status.id, summary.status.state == JobState::Failed);
-        self.write_or_warn(Survive::PowerCut, |batch| {
-            batch.append(job, &Entry::Ended(summary.clone()))?;
-            if failed { Ok(()) } else { batch.delete(job, false) }
-        });
+        self.write_or_warn(Survive::PowerCut, |batch| batch.append(job, &Entry::Ended(summary.clone())));
+        self.spent.extend((!failed && !self.failing).then_some(job));
         if !failed || self.journal.is_none() {
             folder.remove_parts();
         }

@@ -21,14 +21,14 @@ fn identity(metadata: &Metadata) -> Identity {
 }
 
 /// The regular files at and under `paths`, each once, in the order given and by path within a
-/// directory. `written` are files that this command will write; they, and our other files, are left out.
+/// directory. `own` are this command's key and results; they, and our other files, are left out.
 ///
 /// What cannot be examined inside a directory is listed all the same, so that it fails as a task.
-pub fn list(paths: &[PathBuf], written: &[&Path]) -> io::Result<Vec<Input>> {
+pub fn list(paths: &[PathBuf], own: &[&Path]) -> io::Result<Vec<Input>> {
     let homes = [folders::config_home(), folders::state_home()].into_iter().flatten();
     let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
     let streams = streams.into_iter().flatten().map(|stream| fs::File::from(stream).metadata());
-    let ours = homes.map(fs::metadata).chain(written.iter().map(fs::metadata)).chain(streams);
+    let ours = homes.map(fs::metadata).chain(own.iter().map(fs::metadata)).chain(streams);
     let ours: Vec<Identity> = ours.flatten().map(|metadata| identity(&metadata)).collect();
 
     let mut found = Vec::new();

@@ -126,11 +126,12 @@ impl Journal {
         survive: Survive,
         change: impl FnOnce(&Batch) -> rusqlite::Result<()>,
     ) -> Result<(), JournalError> {
-        let synchronous = match survive {
-            Survive::Crash => "NORMAL",
-            Survive::PowerCut => "FULL",
+        // A client waits for the second kind, so tidying the log is left to the first.
+        let pragmas = match survive {
+            Survive::Crash => "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 1000;",
+            Survive::PowerCut => "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0;",
         };
-        let written = self.connection.pragma_update(None, "synchronous", synchronous).and_then(|()| {
+        let written = self.connection.execute_batch(pragmas).and_then(|()| {
             let batch = Batch(self.connection.transaction()?);
             change(&batch)?;
             batch.0.commit()

@@ -26,7 +26,7 @@ const LARGEST_INDEX: u64 = 1 << 20;
 pub struct PartWriter {
     path: PathBuf,
     draft: Option<Draft>,
-    index: Vec<u8>,
+    index: Vec<(TaskId, u64)>,
 }
 
 impl PartWriter {
@@ -43,7 +43,7 @@ impl PartWriter {
     pub fn row<T>(&mut self, task: TaskId, write: impl FnOnce(&mut dyn Write) -> T) -> T {
         let start = self.length();
         let result = write(self);
-        self.index.extend(format!("{} {}\n", task.0, self.length() - start).bytes());
+        self.index.push((task, self.length() - start));
         result
     }
 
@@ -51,7 +51,7 @@ impl PartWriter {
     pub fn publish(self) -> io::Result<bool> {
         let Some(mut draft) = self.draft else { return Ok(false) };
         let rows = draft.length();
-        draft.write_all(&self.index)?;
+        self.index.iter().try_for_each(|(task, length)| writeln!(draft, "{} {length}", task.0))?;
         let crc = draft.stamp().crc;
         writeln!(draft, "{MAGIC} {rows:016x} {crc:08x}")?;
         draft.publish().map(|_| true)

@@ -122,7 +122,7 @@ impl Runner {
         match self {
             Self::Sentiment(scorer) => {
                 let counts = scorer.count_file(input, surroundings)?;
-                Ok(writeln!(row, "{}", Record { path: name.clone(), counts: Ok(counts) })?)
+                Ok(row.write_all(Record { path: name.clone(), counts: Ok(counts) }.to_line().as_bytes())?)
             }
             Self::Command(runner) => runner.map(name, input, row, surroundings.cancel),
         }
@@ -134,7 +134,12 @@ impl Runner {
             Self::Sentiment(_) => {
                 let mut records = Record::read_all(BufReader::new(rows)).collect::<io::Result<Vec<_>>>()?;
                 sentiment::rank(&mut records);
-                Ok(records.iter().try_for_each(|record| writeln!(result, "{record}"))?)
+                // This is the one thread that is working, so the other cores help with the formatting.
+                let lines = |records: &&[Record]| String::from_iter(records.iter().map(Record::to_line));
+                let mut blocks = records
+                    .chunks(1 << 16)
+                    .flat_map(|block| in_parallel(&Vec::from_iter(block.chunks(1024)), 1, lines));
+                Ok(blocks.try_for_each(|lines| result.write_all(lines.as_bytes()))?)
             }
             Self::Command(runner) if runner.reduces() => runner.reduce(rows, result, cancel),
             Self::Command(_) => Ok(io::copy(&mut rows, result).map(drop)?),

@@ -39,6 +39,7 @@ fn no_file_is_lost_or_counted_twice_whatever_fails() {
             slowness: pick(rng, &[1.0, 1.0, 20.0]),
             // If only such a node were up for long, tasks would rightly fail.
             lacks_mount: faults == 0 && index > 0 && rng.random_bool(0.3),
+            ignores_aborts: false,
         };
         let nodes = (0..1 + seed % 5).map(node).collect();
         let job = |_| {
@@ -120,9 +121,12 @@ fn a_big_file_starts_first_and_is_not_a_straggler() {
 }
 
 #[test]
-fn a_task_on_a_crawling_node_is_backed_up() {
-    let nodes = vec![NodePlan { slowness: 1e5, ..NodePlan::default() }, NodePlan::default()];
-    assert!(seconds(&Scenario::new(Policy::Adaptive, nodes, books(200)).run(), 0) < 3.0);
+fn a_node_whose_threads_hang_does_not_hang_the_job() {
+    for (hung, slowness) in [(0, 1.0), (1, 1.0), (0, 5.0), (1, 5.0)] {
+        let mut nodes = vec![NodePlan::default(), NodePlan::default()];
+        (nodes[hung].slowness, nodes[hung].ignores_aborts, nodes[1 - hung].slowness) = (1e7, true, slowness);
+        assert!(seconds(&Scenario::new(Policy::Adaptive, nodes, books(200)).run(), 0) < 3.0);
+    }
 }
 
 #[test]

@@ -30,11 +30,20 @@ pub struct NodePlan {
     /// Its time for a task, over the task's cost.
     pub slowness: f64,
     pub lacks_mount: bool,
+    /// Its tasks are stuck in the kernel, where an abort cannot reach them.
+    pub ignores_aborts: bool,
 }
 
 impl Default for NodePlan {
     fn default() -> Self {
-        Self { threads: 2, slots: 16384, load_probability: 0.0, slowness: 1.0, lacks_mount: false }
+        Self {
+            threads: 2,
+            slots: 16384,
+            load_probability: 0.0,
+            slowness: 1.0,
+            lacks_mount: false,
+            ignores_aborts: false,
+        }
     }
 }
 
@@ -339,7 +348,8 @@ impl Simulation<'_> {
                         self.world.set_alarm(process, Some(self.world.now));
                     }
                 }
-                compute::Effect::Abort(attempt) if self.skip(index, attempt) => {}
+                compute::Effect::Abort(attempt)
+                    if self.skip(index, attempt) || self.scenario.nodes[index].ignores_aborts => {}
                 compute::Effect::Abort(attempt) => {
                     self.nodes[index].running.get_mut(&attempt).unwrap().2 = true;
                     self.world.after(Duration::from_millis(20), process, Local::Finish(attempt));

@@ -183,6 +183,7 @@ impl Simulation<'_> {
         let mut generated: BTreeMap<SocketAddr, Vec<u64>> = BTreeMap::new();
         let mut lines: BTreeMap<SocketAddr, u64> = BTreeMap::new();
         for (lot, prints) in self.printed.values() {
+            assert!((1..=1000).contains(&lot.count));
             // For each task, how often survivors and lost nodes printed it.
             let mut times = vec![[0; 2]; lot.count.into()];
             for (span, miner) in prints {

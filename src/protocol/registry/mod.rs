@@ -274,7 +274,14 @@ impl Registry {
             let successor = self.ring[(position + 1) % size].address;
             let member = &mut self.ring[position];
             (member.wired, member.finished) = (None, false);
-            let wiring = Wiring { epoch: self.epoch, size, position, address: member.address, successor, threads };
+            let wiring = Wiring {
+                epoch: self.epoch,
+                size: RingSize::clamped(size),
+                position,
+                address: member.address,
+                successor,
+                threads,
+            };
             self.effects.push(Effect::Send(member.link, RegistryToRing::Wire(wiring)));
         }
         if let Activity::Running(run) = &mut self.activity {

@@ -84,3 +84,20 @@ impl Queue {
         ledger
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tasks_leave_in_the_order_that_they_came() {
+        let origin = ([127, 0, 0, 1], 1).into();
+        let span = |round, range| Span { lot: Lot { origin, round, count: 50, seed: 0 }, range, inherited_from: None };
+        let mut queue = Queue::default();
+        queue.add_own(span(1, 0..50));
+        queue.receive(vec![span(2, 10..20), span(3, 0..10)]);
+        assert_eq!(queue.give(20, origin), [span(1, 30..50)]);
+        let taken = Vec::from_iter(std::iter::from_fn(|| queue.take(queue.movable() > 0, 20)));
+        assert_eq!(taken, [span(1, 0..20), span(1, 20..30), span(2, 10..20), span(3, 0..10)]);
+    }
+}

@@ -66,7 +66,7 @@ impl RingNode {
     }
 
     pub(super) fn on_note(&mut self, wiring: &Wiring, note: Note) {
-        let is_member = |position: usize| position < wiring.size;
+        let is_member = |position: usize| position < wiring.size.get();
         match note {
             Note::Count(count) if is_member(count.position) => self.pass_on(wiring, count),
             Note::Batch { to, pulled, spans } if to == wiring.position => {
@@ -89,7 +89,7 @@ impl RingNode {
                     self.queue.movable() + self.queue.unmovable(),
                     self.throughput.speed(),
                     speed,
-                    wiring.size,
+                    wiring.size.get(),
                 ) {
                     Some(tasks) if has_planned && self.queue.movable() >= plan::SMALLEST_BATCH => {
                         self.give(round, from, tasks, true)
@@ -105,7 +105,7 @@ impl RingNode {
 
     /// Keeps a count, and sends it on unless the next node is where it started.
     fn pass_on(&mut self, wiring: &Wiring, count: Count) {
-        if count.position != (wiring.position + 1) % wiring.size {
+        if count.position != (wiring.position + 1) % wiring.size.get() {
             self.outbox.push(Note::Count(count.clone()));
         }
         self.queue.note_lots(&count.lots);
@@ -122,7 +122,7 @@ impl RingNode {
     fn plan_if_ready(&mut self, wiring: &Wiring) {
         let Some(round) = self.round.as_mut().filter(|round| round.expected.is_none()) else { return };
         let number = round.orders.from;
-        let Some(counts) = self.counts.get(&number).filter(|counts| counts.len() == wiring.size) else { return };
+        let Some(counts) = self.counts.get(&number).filter(|counts| counts.len() == wiring.size.get()) else { return };
         let transfers = plan::plan(round.orders.balance, &Vec::from_iter(counts.values()));
         round.expected = Some(
             transfers
@@ -170,7 +170,7 @@ impl RingNode {
         let sure = match (round.expected, self.counts.get(&from)) {
             (None, Some(counts)) => counts
                 .get(&wiring.position)
-                .map_or(0, |ours| plan::sure_to_keep(balance, ours, plan::total(counts.values()), wiring.size)),
+                .map_or(0, |ours| plan::sure_to_keep(balance, ours, plan::total(counts.values()), wiring.size.get())),
             _ => u64::MAX,
         };
         while self.on_pool < 2 * threads {

@@ -18,7 +18,8 @@ pub struct Node {
     pub busy: usize,
     /// Its tasks, stalled ones included.
     pub held: usize,
-    /// It has handed work back, so it gets none ahead of time until it finishes something.
+    /// It has handed work back. Until it finishes something it gets none ahead of time, and is asked
+    /// last: its threads may be stuck in tasks that we have cancelled.
     pub stuck: bool,
     pub draining: bool,
     /// Jobs to tell it of. The first has been offered, and is not yet answered.
@@ -77,7 +78,7 @@ impl Node {
             _ => return None,
         };
         // Positive floats order as their bits do.
-        Some((appetite, (self.slowness / self.promptness()).to_bits()))
+        Some((appetite, self.stuck, (self.slowness / self.promptness()).to_bits()))
     }
 }
 
@@ -88,7 +89,7 @@ pub enum Appetite {
     RoomForTiny,
 }
 
-type Rank = (Appetite, u64);
+type Rank = (Appetite, bool, u64);
 
 /// Every change goes through here, so that choosing a node never means looking at all of them.
 #[derive(Default)]
@@ -139,7 +140,7 @@ impl Fleet {
     pub fn hungry(&self, least: Appetite) -> impl Iterator<Item = (LinkId, &Node)> {
         self.hungry
             .iter()
-            .take_while(move |((appetite, _), _)| *appetite <= least)
+            .take_while(move |((appetite, ..), _)| *appetite <= least)
             .filter_map(|&(_, id)| Some((id, self.get(id)?)))
     }
 

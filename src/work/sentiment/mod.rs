@@ -116,7 +116,8 @@ impl Scorer {
         if input.size >= 2 * ranges::RANGE && text::is_utf8(&input.file, self.encoding)? {
             ranges::count(self, input, ranges::RANGE, surroundings)
         } else {
-            text::count(self, &input.file, surroundings.cancel)
+            // Stopping at the size saves the read that finds the end. Files under /proc claim to be empty.
+            text::count(self, input.file.take(if input.size == 0 { u64::MAX } else { input.size }), surroundings.cancel)
         }
     }
 }

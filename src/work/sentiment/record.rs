@@ -42,6 +42,13 @@ impl fmt::Display for Record {
 }
 
 impl Record {
+    /// The record with its newline.
+    pub fn to_line(&self) -> String {
+        let mut line = String::with_capacity(self.path.as_bytes().len() + 48);
+        let _ = fmt::write(&mut line, format_args!("{self}\n"));
+        line
+    }
+
     /// The records of a stream, one a line. Blank lines are skipped.
     pub fn read_all(mut lines: impl BufRead) -> impl Iterator<Item = io::Result<Self>> {
         let (mut line, mut number) = (Vec::new(), 0);
