@@ -76,7 +76,7 @@ class Process:
         while len(found := re.findall(pattern, self.log.read_text())) < times:
             assert time.monotonic() < deadline, f"no {pattern} in {self.log}"
             time.sleep(0.002)
-        return found[-1]
+        return found[-1] if found else None
 
     def peak_megabytes(self):
         return int(re.search(r"VmHWM:\s*(\d+)", pathlib.Path(f"/proc/{self.popen.pid}/status").read_text())[1]) * 1024 / 1e6

@@ -73,7 +73,9 @@ pub fn to_svg(summary: &Summary, traces: &[Trace]) -> io::Result<String> {
             .draw()?;
 
         let mut y = TOP;
-        for (node, kinds) in summary.nodes.iter().zip(&strips) {
+        let mut nodes = Vec::from_iter(summary.nodes.iter().zip(&strips));
+        nodes.sort_by_key(|(node, _)| &node.name);
+        for (node, kinds) in nodes {
             let name: String = Printable(&node.name).to_string().chars().take(24).collect();
             let next = y + used(kinds) * STRIP + GAP;
             canvas.draw(&PathElement::new(

@@ -78,18 +78,21 @@ pub struct Archive {
     notes: Vec<(JobId, Entry)>,
     /// Ended jobs whose other entries can go, once their clients have been answered.
     spent: Vec<JobId>,
-    /// Whether the last write failed, so that a full disk is reported once.
-    failing: bool,
+    /// Set while writes are failing.
+    failed_at: Option<Instant>,
 }
 
 impl Archive {
     pub fn new(folder: PathBuf, journal: Option<Journal>) -> Self {
-        Self { folder, journal, notes: Vec::new(), spent: Vec::new(), failing: false }
+        Self { folder, journal, notes: Vec::new(), spent: Vec::new(), failed_at: None }
     }
 
     /// The journal's jobs. Folders of other jobs are removed once they are `keep_for` old.
     pub fn recover(&self, keep_for: Duration) -> Result<Vec<(JobId, Vec<Entry>)>, JournalError> {
         let jobs = self.journal.as_ref().map_or(Ok(Vec::new()), Journal::jobs)?;
+        jobs.iter()
+            .filter_map(|(_, entries)| restore_folder(entries).err())
+            .for_each(|error| tracing::warn!("{error}"));
         let is_unknown = |job: &JobId| self.journal.is_some() && jobs.iter().all(|(known, _)| known != job);
         for (job, folder) in folders::jobs_in(&self.folder).filter(|(job, _)| is_unknown(job)) {
             if folders::age(&folder.0) > Some(keep_for) {
@@ -119,31 +122,37 @@ impl Archive {
     }
 
     pub fn flush(&mut self) {
-        let spent = std::mem::take(&mut self.spent);
-        if !self.notes.is_empty() || !spent.is_empty() {
+        // Notes pile up while the disk is full, and trying them all a hundred times a second is no use.
+        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < Duration::from_secs(1));
+        if !is_resting && (!self.notes.is_empty() || !self.spent.is_empty()) {
+            let spent = std::mem::take(&mut self.spent);
             self.write_or_warn(Survive::Crash, |batch| spent.iter().try_for_each(|&job| batch.delete(job, false)));
         }
     }
 
-    /// Writes the notes gathered so far, and then `change`.
+    /// Writes the notes gathered so far, and then `change`. If that fails, the notes are kept for the next write.
     fn write(
         &mut self,
         survive: Survive,
         change: impl FnOnce(&Batch) -> rusqlite::Result<()>,
     ) -> Result<(), JournalError> {
-        let notes = std::mem::take(&mut self.notes);
-        let Some(journal) = &mut self.journal else { return Ok(()) };
-        journal.write(survive, |batch| {
-            notes.iter().try_for_each(|(job, entry)| batch.append(*job, entry)).and_then(|()| change(batch))
-        })
+        if let Some(journal) = &mut self.journal {
+            journal.write(survive, |batch| {
+                self.notes.iter().try_for_each(|(job, entry)| batch.append(*job, entry)).and_then(|()| change(batch))
+            })?;
+        }
+        self.notes.clear();
+        Ok(())
     }
 
-    fn write_or_warn(&mut self, survive: Survive, change: impl FnOnce(&Batch) -> rusqlite::Result<()>) {
+    /// Returns whether it was written.
+    fn write_or_warn(&mut self, survive: Survive, change: impl FnOnce(&Batch) -> rusqlite::Result<()>) -> bool {
         let written = self.write(survive, change);
-        if let (Err(error), false) = (&written, self.failing) {
+        if let (Err(error), None) = (&written, self.failed_at) {
             tracing::warn!("{error}; jobs go on, but a restart would repeat some of their work");
         }
-        self.failing = written.is_err();
+        self.failed_at = written.is_err().then(Instant::now);
+        written.is_ok()
     }
 
     fn accept(&mut self, job: NewJob) -> Result<Vec<Entry>, String> {
@@ -156,11 +165,10 @@ impl Archive {
     }
 
     fn reopen(&mut self, job: JobId, at: Time) -> Result<Vec<Entry>, String> {
+        self.write(Survive::Crash, |_| Ok(())).map_err(|error| error.to_string())?;
         let journal = self.journal.as_ref().ok_or("only a server's jobs can be retried")?;
         let mut entries = journal.entries(job, false).map_err(|error| error.to_string())?;
-        if let Some(Entry::Accepted { folder, .. }) = entries.first() {
-            JobFolder(folder.as_path().into()).create().map_err(|error| error.to_string())?;
-        }
+        restore_folder(&entries).map_err(|error| error.to_string())?;
         let retried = Entry::Retried { at };
         let written =
             self.write(Survive::PowerCut, |batch| batch.delete(job, true).and_then(|()| batch.append(job, &retried)));
@@ -188,9 +196,10 @@ impl Archive {
 
         // A failed job keeps what `retry` needs.
         let (job, failed) = (summary.status.id, summary.status.state == JobState::Failed);
-        self.write_or_warn(Survive::PowerCut, |batch| batch.append(job, &Entry::Ended(summary.clone())));
-        self.spent.extend((!failed && !self.failing).then_some(job));
-        if !failed || self.journal.is_none() {
+        self.notes.push((job, Entry::Ended(summary.clone())));
+        // So does one that a restart would resume.
+        if self.write_or_warn(Survive::PowerCut, |_| Ok(())) && (!failed || self.journal.is_none()) {
+            self.spent.push(job);
             folder.remove_parts();
         }
         summary
@@ -210,6 +219,15 @@ impl Archive {
             file.sync_data().and_then(|()| File::open(&folder.0)?.sync_all()).map_err(cannot("write", &output))?;
         }
         Ok(stamp)
+    }
+}
+
+/// An unfinished job's folder may have gone in a power cut, or with a directory that is cleared at boot.
+fn restore_folder(entries: &[Entry]) -> io::Result<()> {
+    if let Some(Entry::Accepted { folder, .. }) = entries.first() {
+        JobFolder(folder.as_path().into()).create()
+    } else {
+        Ok(())
     }
 }
 

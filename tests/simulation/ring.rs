@@ -58,7 +58,7 @@ struct Simulation<'a> {
     registry: Registry,
     nodes: Vec<Node>,
     /// For each lot of the current run, who printed which of its tasks.
-    printed: BTreeMap<(SocketAddr, u32), (Lot, Vec<(Span, SocketAddr)>)>,
+    printed: BTreeMap<(SocketAddr, u32), Vec<(Span, SocketAddr)>>,
     first_round: u32,
     tables: Vec<Table>,
     over: bool,
@@ -182,7 +182,8 @@ impl Simulation<'_> {
 
         let mut generated: BTreeMap<SocketAddr, Vec<u64>> = BTreeMap::new();
         let mut lines: BTreeMap<SocketAddr, u64> = BTreeMap::new();
-        for (lot, prints) in self.printed.values() {
+        for prints in self.printed.values() {
+            let lot = prints[0].0.lot;
             assert!((1..=1000).contains(&lot.count));
             // For each task, how often survivors and lost nodes printed it.
             let mut times = vec![[0; 2]; lot.count.into()];
@@ -251,8 +252,7 @@ impl Simulation<'_> {
                     if span.lot.round >= self.first_round {
                         self.printed
                             .entry((span.lot.origin, span.lot.round))
-                            .or_insert((span.lot, Vec::new()))
-                            .1
+                            .or_default()
                             .push((span, address(process)));
                     }
                     ring::Event::Mined { hashes }

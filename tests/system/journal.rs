@@ -35,6 +35,17 @@ fn a_damaged_journal_stops_the_server_and_is_left_as_it_is() {
 }
 
 #[test]
+fn a_job_resumes_even_if_its_work_directory_was_cleared() {
+    let lab = Lab::new();
+    let mut cluster = lab.cluster("--work-dir scratch", &[]);
+    journal_of_waiting_job(&mut cluster);
+    fs::remove_dir_all(lab.path("scratch")).unwrap();
+    cluster.restart_server();
+    cluster.add_node(":", "");
+    assert_eq!(cluster.run(&format!("wait {} --format json", cluster.completes(0))).exits(0).ranking().len(), 300);
+}
+
+#[test]
 fn a_journal_from_a_later_version_is_refused() {
     let lab = Lab::new();
     let mut cluster = lab.cluster("", &[]);

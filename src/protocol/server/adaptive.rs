@@ -10,6 +10,8 @@
 //!
 //! It never learns a node's load probability, or how long a stalled task will stay so.
 
+use std::time::Duration;
+
 use super::fleet::{Appetite, Node};
 use super::job::{Job, Lane};
 use super::scheduler::{Attempt, Policy, Scheduler};
@@ -28,6 +30,8 @@ const SLACK: f64 = 0.3;
 const SORT: f64 = 10e-6;
 /// A backup on a node that hardly ever starts promptly is not worth its messages.
 const HOPELESS: f64 = 0.03;
+/// With no backup for this long, the good nodes are not working through them.
+const BACKING_UP: Duration = Duration::from_millis(100);
 
 impl Scheduler {
     pub fn assign_adaptively(&mut self) {
@@ -63,8 +67,12 @@ impl Scheduler {
                 Some(seconds) if seconds < SHORT => Appetite::RoomInQueue,
                 _ => Appetite::IdleThread,
             };
-            let suits =
-                |node: &Node| room(node, job, &lane) > 0 && (!lane.is_backup() || node.promptness() >= good_enough);
+            // A node that stalls most of what it gets is always hungry. It must not keep the others
+            // busy with nothing but backups.
+            let is_behind = self.now < job.last_backup + BACKING_UP
+                && job.lanes.get(&Lane::Stalled).is_some_and(|stalled| stalled.len() > job.cost.most_tasks());
+            let needs_good = lane.is_backup() || (is_behind && self.fleet.mean_promptness() >= HOPELESS);
+            let suits = |node: &Node| room(node, job, &lane) > 0 && (!needs_good || node.promptness() >= good_enough);
             let (id, node) =
                 self.fleet.hungry(least).find(|&(id, node)| lane.admits(id) && job.crew.takes(id) && suits(node))?;
             Some((lane, id, node))
@@ -85,6 +93,7 @@ impl Scheduler {
             job.attach(task, attempt);
             tasks.push(task);
         }
+        job.last_backup = if lane.is_backup() { self.now } else { job.last_backup };
         self.assign(id, node_id, tasks, Terms::Returnable, lane.is_backup());
         Some(())
     }

@@ -8,11 +8,13 @@ use crate::protocol::LinkId;
 
 /// A node is set aside when others complete this many tasks that it could not, and it completes none.
 const STRIKES: u32 = 3;
+/// A node whose mount hangs still sends heartbeats.
+const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 /// A missing mount may come back.
 const OFFER_AGAIN_AFTER: Duration = Duration::from_secs(3);
 
 enum Standing {
-    Offered,
+    Offered { at: Time },
     Taking,
     Declined { why: String, at: Time },
     SetAside(String),
@@ -52,16 +54,16 @@ impl Crew {
         self.members.get(&node).map(|member| member.tally)
     }
 
-    pub fn invite(&mut self, node: LinkId, name: &str) {
+    pub fn invite(&mut self, now: Time, node: LinkId, name: &str) {
         let tally = self.tally_of_name(name);
-        self.members.insert(node, Member { standing: Standing::Offered, tally, proven: false, strikes: 0 });
+        self.members.insert(node, Member { standing: Standing::Offered { at: now }, tally, proven: false, strikes: 0 });
         self.unanswered += 1;
     }
 
     fn change(&mut self, node: LinkId, standing: Standing) {
         let Some(member) = self.members.get_mut(&node) else { return };
         match std::mem::replace(&mut member.standing, standing) {
-            Standing::Offered => self.unanswered -= 1,
+            Standing::Offered { .. } => self.unanswered -= 1,
             Standing::Taking => self.takers.retain(|&taker| taker != node),
             _ => {}
         }
@@ -71,7 +73,7 @@ impl Crew {
     }
 
     pub fn on_answer(&mut self, now: Time, node: LinkId, answer: Result<(), String>) {
-        let Some(&Member { standing: Standing::Offered | Standing::Declined { .. }, tally, .. }) =
+        let Some(&Member { standing: Standing::Offered { .. } | Standing::Declined { .. }, tally, .. }) =
             self.members.get(&node)
         else {
             return;
@@ -105,7 +107,7 @@ impl Crew {
     pub fn strike(&mut self, node: LinkId, why: &str) {
         let Some(member @ Member { standing: Standing::Taking, .. }) = self.members.get_mut(&node) else { return };
         member.strikes += 1;
-        let (tally, out) = (member.tally, member.strikes >= STRIKES);
+        let (tally, out) = (member.tally, member.strikes >= STRIKES && self.takers.len() > 1);
         let verdict = if out {
             "was set aside, because it fails tasks that others complete"
         } else {
@@ -131,10 +133,15 @@ impl Crew {
         self.warnings.values().cloned().collect()
     }
 
-    /// The nodes that declined long enough ago to be asked again.
+    /// The nodes that declined long enough ago to be asked again. A long silence is declining.
     pub fn due_for_offers(&mut self, now: Time) -> Vec<LinkId> {
         if self.takers.len() == self.members.len() {
             return Vec::new();
+        }
+        let is_silent =
+            |member: &Member| matches!(member.standing, Standing::Offered { at } if at + ANSWER_WITHIN <= now);
+        for node in Vec::from_iter(self.members.iter().filter(|(_, member)| is_silent(member)).map(|(&node, _)| node)) {
+            self.on_answer(now, node, Err("it does not answer; is its view of the work directory hanging?".into()));
         }
         let due = self.members.iter_mut().filter_map(|(&node, member)| match &mut member.standing {
             Standing::Declined { at, .. } if *at + OFFER_AGAIN_AFTER <= now => {
@@ -167,7 +174,36 @@ impl Crew {
         match &self.members.get(&node)?.standing {
             Standing::Declined { why, .. } => Some(format!("declined: {why}")),
             Standing::SetAside(why) => Some(format!("set aside: {why}")),
-            Standing::Offered | Standing::Taking | Standing::Draining => None,
+            Standing::Offered { .. } | Standing::Taking | Standing::Draining => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn invited() -> (Crew, [LinkId; 2]) {
+        let (mut crew, nodes) = (Crew::default(), [LinkId(0), LinkId(1)]);
+        nodes.iter().for_each(|&node| crew.invite(Time::ZERO, node, &node.0.to_string()));
+        crew.on_answer(Time::ZERO, nodes[0], Ok(()));
+        (crew, nodes)
+    }
+
+    #[test]
+    fn two_nodes_cannot_set_each_other_aside() {
+        let (mut crew, nodes) = invited();
+        crew.on_answer(Time::ZERO, nodes[1], Ok(()));
+        (0..STRIKES).flat_map(|_| nodes).for_each(|node| crew.strike(node, "no such file"));
+        assert_eq!(crew.takers(), [nodes[1]]);
+    }
+
+    #[test]
+    fn a_node_that_does_not_answer_is_not_waited_for_but_may_still_join_in() {
+        let (mut crew, nodes) = invited();
+        crew.due_for_offers(ANSWER_WITHIN);
+        assert!(crew.all_answered() && crew.objection(nodes[1]).is_some());
+        crew.on_answer(ANSWER_WITHIN, nodes[1], Ok(()));
+        assert_eq!(crew.takers(), nodes);
     }
 }

@@ -101,6 +101,7 @@ pub struct Job {
     pub busy: usize,
     /// Its latest attempt, which says how long ago it was served.
     pub last_served: AttemptId,
+    pub last_backup: Time,
     /// The node drawn for its next task, under the specified policies.
     pub drawn: Option<LinkId>,
     pub rejections_in_a_row: usize,
@@ -139,6 +140,7 @@ impl Job {
             unfinished_weight: 0.0,
             busy: 0,
             last_served: AttemptId(0),
+            last_backup: Time::ZERO,
             drawn: None,
             rejections_in_a_row: 0,
             started: Time::ZERO,

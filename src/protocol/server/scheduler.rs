@@ -88,7 +88,8 @@ impl Scheduler {
         (job.started, job.logged.0) = (self.now, self.now);
         job.queue_pending(self.policy == Policy::Adaptive);
         let nodes = self.fleet.iter().filter(|(_, node)| !node.draining);
-        let nodes: Vec<_> = nodes.inspect(|(id, node)| job.crew.invite(*id, &node.name)).map(|(id, _)| id).collect();
+        let nodes: Vec<_> =
+            nodes.inspect(|(id, node)| job.crew.invite(self.now, *id, &node.name)).map(|(id, _)| id).collect();
         let id = job.id;
         self.jobs.insert(id, job);
         nodes.into_iter().for_each(|node| self.offer(node, id));
@@ -142,7 +143,7 @@ impl Scheduler {
             name = format!("{}#{number}", introduction.name);
         }
         tracing::info!("node {name} joined, with {} threads", introduction.threads);
-        self.jobs.values_mut().for_each(|job| job.crew.invite(id, &name));
+        self.jobs.values_mut().for_each(|job| job.crew.invite(self.now, id, &name));
         self.fleet.insert(id, Node::new(name, introduction));
         Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|job| self.offer(id, job));
     }
