@@ -130,6 +130,13 @@ fn a_node_whose_threads_hang_does_not_hang_the_job() {
 }
 
 #[test]
+fn slow_nodes_do_not_back_each_other_up_for_ever_on_an_unreadable_file() {
+    let mut files = books(2);
+    files[1] = FilePlan { cost: Duration::from_secs(1), is_bad: true, ..FilePlan::of_size(1) };
+    assert!(seconds(&Scenario::new(Policy::Adaptive, vec![NodePlan::default(); 2], files).run(), 0) < 10.0);
+}
+
+#[test]
 fn a_long_command_does_not_hold_up_short_ones() {
     for (nodes, threads) in [(1, 2), (2, 1)] {
         let mut files = vec![FilePlan { cost: Duration::from_millis(1), ..FilePlan::of_size(10) }; 201];

@@ -81,6 +81,7 @@ pub struct Scenario {
 #[derive(Default)]
 pub struct Report {
     pub summaries: BTreeMap<JobId, Summary>,
+    progress: BTreeMap<JobId, JobStatus>,
     /// When each task first finished, from the start.
     pub finished: BTreeMap<(JobId, TaskId), Duration>,
     /// Real time spent in the server's machine.
@@ -164,7 +165,11 @@ impl Scenario {
         }
         while simulation.report.summaries.len() < self.jobs.len() {
             let (process, happening) = simulation.world.advance().expect("nothing is left to happen");
-            assert!(simulation.world.now < START + Duration::from_secs(20_000), "a job never ends");
+            assert!(
+                simulation.world.now < START + Duration::from_secs(20_000),
+                "a job never ends: {:?}",
+                simulation.report.progress
+            );
             simulation.step(process, happening);
         }
         simulation.report
@@ -463,7 +468,7 @@ impl Simulation<'_> {
                     client::Effect::Send(message) => {
                         self.world.send_on_call((process, 0), Message::FromClient(message))
                     }
-                    client::Effect::Progress(_) => {}
+                    client::Effect::Progress(status) => drop(self.report.progress.insert(job, status)),
                     client::Effect::Answer(Ok(ServerToClient::Accepted)) => {
                         assert!(self.journal.contains_key(&job), "a job was accepted before it was durable");
                         event = Some(client::Event::Ask(client::Request::Other(ClientToServer::Watch(job))));

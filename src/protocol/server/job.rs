@@ -62,6 +62,14 @@ pub struct Trouble {
     pub nodes_lost: u32,
 }
 
+impl Trouble {
+    /// A task is given up only between attempts. Two slow nodes that kept backing each other up on a
+    /// file that neither can read would never get there.
+    fn may_be_backed_up(&self) -> bool {
+        self.unable.len() < 3
+    }
+}
+
 pub struct Inability {
     pub node: LinkId,
     pub tally: usize,
@@ -272,7 +280,11 @@ impl Job {
         while let Some(&task) = queue.front() {
             match self.tasks[task.index()] {
                 Task::Pending if !lane.is_backup() => return Some(task),
-                Task::Running(_, None) if lane.is_backup() => return Some(task),
+                Task::Running(_, None)
+                    if lane.is_backup() && self.troubles.get(&task).is_none_or(Trouble::may_be_backed_up) =>
+                {
+                    return Some(task);
+                }
                 _ => drop(queue.pop_front()),
             }
         }
