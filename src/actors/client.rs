@@ -151,9 +151,12 @@ impl ServerHandle {
     /// Returns how the job ended, which it may have done by itself.
     pub fn cancel(&self, job: JobId) -> Result<Box<Summary>, RequestError> {
         loop {
-            // The answer to an interrupted request may still be on its way.
-            if let ServerToClient::Ended(summary) = self.ask_once(ClientToServer::Cancel(job))? {
-                return Ok(summary);
+            match self.ask_once(ClientToServer::Cancel(job)) {
+                Ok(ServerToClient::Ended(summary)) => return Ok(summary),
+                // An interrupted request may still be answered, and a wrapper such as `timeout`
+                // repeats the terminal's interrupt.
+                Ok(_) | Err(RequestError::Interrupted) => {}
+                Err(error) => return Err(error),
             }
         }
     }

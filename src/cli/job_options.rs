@@ -1,7 +1,7 @@
 //! The options that describe a job, which `run` and `submit` share.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -101,8 +101,26 @@ pub struct CheckedJob {
 }
 
 impl JobOptions {
+    /// A result must not replace a file that the user named for reading.
+    fn check_not_read(&self, result: &Path) -> Result<()> {
+        let named = self.paths.iter().chain(&self.sentiment.positive).chain(&self.sentiment.negative);
+        for (path, real) in named.filter(|_| result.exists()).filter_map(|path| Some((path, path.canonicalize().ok()?)))
+        {
+            if real == result {
+                return Err(usage(format!(
+                    "{} is both read and written by this command; write the result elsewhere",
+                    shown(path)
+                )));
+            } else if result.starts_with(real) {
+                tracing::warn!("{} will be replaced, so it is not an input", shown(result));
+            }
+        }
+        Ok(())
+    }
+
     pub fn check(&self, settings: &Settings) -> Result<CheckedJob> {
         let delivery = self.delivery.check()?;
+        delivery.files().into_iter().try_for_each(|file| self.check_not_read(file))?;
         let directory =
             std::env::current_dir().map_err(|error| usage(format!("cannot use the working directory: {error}")))?;
         let CommandOptions { map, reduce, timeout, retries, ok_exit, backups } = &self.commands;

@@ -35,7 +35,9 @@ Examples:
   NODE --role compute --server lab-1           a compute node on each machine,
   NODE submit books/ --server lab-1            and give them a job
   NODE --role registry --nodes 2 --threads 2 --rounds 5    start a registry,
-  NODE --role ring > mined.txt                             and each ring node";
+  NODE --role ring > mined.txt                             and each ring node
+
+`NODE config` shows every setting's default or current value.";
 
 /// Spreads many small tasks over a few or a few hundred machines.
 #[derive(clap::Parser)]

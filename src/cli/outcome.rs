@@ -21,8 +21,6 @@ use crate::work::sentiment::{NOT_TEXT, Record};
 
 /// More failures than this are only counted, unless `-v` is given.
 const FAILURES_SHOWN: usize = 20;
-/// A job that is over sooner than this needs no bar, and no word on why it waited.
-const A_WHILE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct DeliveryOptions {
@@ -80,16 +78,15 @@ pub fn follow(
             status.hindrance.iter().for_each(|hindrance| tracing::warn!("job {job}: {hindrance}"));
             said = status.hindrance;
         }
-        if status.elapsed > A_WHILE {
-            let bar = bar.get_or_insert_with(|| log::progress_bar(status.files).with_elapsed(status.elapsed));
-            let is_sorting = status.completed + status.failed == status.files;
-            bar.set_message(if is_sorting {
-                "joining the results".into()
-            } else {
-                format!("{} running, {} failed", status.running, status.failed)
-            });
-            bar.set_position((status.completed + status.failed) as u64);
-        }
+        let bar = bar.get_or_insert_with(|| log::progress_bar(status.files));
+        let is_sorting = status.completed + status.failed == status.files;
+        bar.set_message(if is_sorting {
+            "joining the results".into()
+        } else {
+            format!("{} running, {} failed", status.running, status.failed)
+        });
+        bar.set_position((status.completed + status.failed) as u64);
+
         Ok(())
     };
     match start().and_then(|()| server.watch(job, show)) {
@@ -121,13 +118,21 @@ impl Delivery {
         if state == JobState::Cancelled {
             bail!("job {id} was cancelled, with {completed} of {files} tasks completed");
         }
+        if !label.ranks && self.format != Format::Table {
+            tracing::warn!("--format is for rankings; job {id}'s result is what its commands printed");
+        }
         let failures: Vec<Failure> = server.download_all(summary, JobFile::Failures)?;
         let output = self
             .result
             .file()
             .map_or_else(|| JobFolder(summary.folder.as_path().into()).file(JobFile::Output), Path::to_owned);
-        let written =
-            summary.stamp(JobFile::Output).map(|_| self.write_result(server, summary, &failures, &output)).transpose();
+        // A mistyped command should not cost the user an earlier result.
+        let is_worth_writing = completed > 0 || !self.result.file().is_some_and(Path::exists);
+        let written = summary
+            .stamp(JobFile::Output)
+            .filter(|_| is_worth_writing)
+            .map(|_| self.write_result(server, summary, &failures, &output))
+            .transpose();
         if let Some(destination) = &self.timeline {
             if summary.stamp(JobFile::Timeline).is_none() {
                 tracing::warn!("job {id} has no timeline, because it was not submitted with --timeline");

@@ -82,7 +82,7 @@ pub const LISTEN: Key<Address> = Key::new(
 );
 
 pub const POLICY: Key<Policy> =
-    Key::new("policy", "POLICY", choice, "How tasks are assigned: adaptive, random or load-balancing");
+    Key::new("policy", "POLICY", choice, "How tasks are assigned: adaptive (the default), random or load-balancing");
 pub const WORK_DIR: Key<PathBuf> = Key::new(
     "work_dir",
     "DIR",
@@ -93,7 +93,7 @@ pub const KEEP_JOBS: Key<Bounded<1, 10_000>> =
     Key::new("keep_jobs", "N", parsed, "How many ended jobs the server keeps");
 pub const KEEP_FOR: Key<Duration> = Key::new("keep_for", "TIME", duration, "How long the server keeps an ended job");
 
-pub const SERVER: Key<Address> = Key::new("server", "ADDR", parsed, "The server to call");
+pub const SERVER: Key<Address> = Key::new("server", "ADDR", parsed, "The server to call [default: 127.0.0.1:7105]");
 pub const PATIENCE: Key<Duration> =
     Key::new("patience", "TIME", duration, "How long a client waits for a lost server to come back");
 pub const NAME: Key<String> =
@@ -114,7 +114,8 @@ pub const ALLOW_COMMANDS: Key<bool> =
 pub const DRAIN: Key<Duration> =
     Key::new("drain", "TIME", duration, "How long running tasks get to finish after SIGTERM");
 
-pub const REGISTRY: Key<Address> = Key::new("registry", "ADDR", parsed, "The registry to call");
+pub const REGISTRY: Key<Address> =
+    Key::new("registry", "ADDR", parsed, "The registry to call [default: 127.0.0.1:7106]");
 pub const ADVERTISE: Key<Address> = Key::new(
     "advertise",
     "ADDR",
@@ -126,7 +127,8 @@ pub const ROUNDS: Key<Rounds> =
     Key::new("rounds", "N", parsed, "Run this many rounds unattended, with pools of --threads");
 pub const DIFFICULTY: Key<Difficulty> =
     Key::new("difficulty", "BITS", parsed, "The zero bits that a mined line's SHA-256 starts with");
-pub const BALANCE: Key<Balance> = Key::new("balance", "WHAT", choice, "What the ring evens out: count, speed or none");
+pub const BALANCE: Key<Balance> =
+    Key::new("balance", "WHAT", choice, "What the ring evens out: count (the default), speed or none");
 
 pub const SCENARIOS: Key<Vec<Vec<Probability>>> =
     Key::new("scenarios", "LISTS", scenarios, "Clusters to evaluate, as load probabilities: '0.2,0.2; 0.1,0.9'");

@@ -72,5 +72,8 @@ fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
     // tempfile's errors name the draft, which means nothing to the user.
     let draft =
         tempfile::Builder::new().prefix(".evenkeel").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-    draft.map_err(|error| error.kind().into())
+    draft.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::other("its directory does not exist"),
+        kind => kind.into(),
+    })
 }

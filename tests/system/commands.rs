@@ -84,6 +84,8 @@ fn retries_and_ok_exit_apply_to_the_map_and_a_failed_reduce_prints_nothing() {
     assert_eq!(lab.read("runs").len(), 3);
     assert_eq!(lab.run("node run a --map 'grep -c x {}' --ok-exit 1").exits(0).out, "0\n");
     lab.run("node run a --map true --ok-exit 1 --reduce 'echo half; false'").refuses(1, "exit status 1");
+    lab.run("node run a --map 'exec env --default-signal sh -c \"kill -TTIN $$\"'")
+        .refuses(1, "tried to use the terminal");
     lab.run("node run a --map 'kill -SEGV $$'").refuses(1, "killed by signal 11");
     lab.run("node run a --map \"echo 'open\"").refuses(2, "a quote is not closed");
     lab.run("node run a --map 'no-such-program {} | wc -l'").refuses(1, "cannot start no-such-program");

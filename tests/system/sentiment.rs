@@ -167,6 +167,9 @@ fn bad_paths_are_refused_before_any_work_and_an_old_output_is_kept() {
     lab.run("node run in --output nowhere/result").refuses(2, "cannot write nowhere/result");
     lab.run("node run in --work-dir old").refuses(2, "cannot create old");
     lab.run("node run in --output /dev/full").refuses(1, "No space left");
+    lab.run("node run in old --output ./old").refuses(2, "old is both read and written");
+    lab.run("node run in --positive old --output old").refuses(2, "old is both read and written");
+    lab.run("node run in --map no-such-program --output old").refuses(1, "cannot start");
     assert_eq!(lab.read("old"), "precious");
 }
 

@@ -143,6 +143,11 @@ impl Registry {
             Command::SetupOverlay(threads) => {
                 if let Some(wanted) = self.options.nodes.filter(|wanted| self.nodes.len() < wanted.get()) {
                     tracing::info!("waiting for {wanted} nodes; {} have registered", self.nodes.len());
+                } else if self.options.nodes.is_none() && self.options.unattended {
+                    tracing::info!(
+                        "waiting for nodes; the run starts {} s after the last one registers",
+                        QUIET.as_secs()
+                    );
                 }
                 self.activity = Activity::Gathering(threads);
             }

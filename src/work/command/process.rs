@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, pidfd_open, waitid,
+};
 
 use crate::work::{Cancel, Fault};
 
@@ -64,6 +66,13 @@ impl Running {
         Ok(Exit { status, stderr })
     }
 
+    /// The terminal stops a background group that touches it, and nobody would start it again.
+    fn wants_terminal(&self) -> bool {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let stopped = waitid(WaitId::Pid(Pid::from_child(&self.0)), options).ok().flatten();
+        matches!(stopped.and_then(|status| status.stopping_signal()), Some(libc::SIGTTIN | libc::SIGTTOU))
+    }
+
     fn follow(
         &mut self,
         output: &mut dyn Write,
@@ -90,7 +99,9 @@ impl Running {
                 return Err(io::Error::other(format!("timed out after {}", humantime::format_duration(timeout))));
             }
             let mut polled: Vec<_> = open.iter().map(|(_, file)| PollFd::new(file, PollFlags::IN)).collect();
-            rustix::io::retry_on_intr(|| poll(&mut polled, Some(&GLANCE)))?;
+            if rustix::io::retry_on_intr(|| poll(&mut polled, Some(&GLANCE)))? == 0 && self.wants_terminal() {
+                return Err(io::Error::other("it tried to use the terminal, perhaps to ask for a password"));
+            }
             let ready: Vec<_> = (0..open.len()).rev().filter(|&index| !polled[index].revents().is_empty()).collect();
             for index in ready {
                 let (source, file) = &mut open[index];
