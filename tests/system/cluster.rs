@@ -136,7 +136,8 @@ fn only_the_latest_jobs_are_kept_and_users_files_stay() {
 fn a_node_that_cannot_see_the_input_is_named() {
     let lab = Lab::new();
     lab.texts(40);
-    let mut cluster = lab.cluster("", &[]);
+    // Under `adaptive`, the others might finish before this node is given anything.
+    let mut cluster = lab.cluster("--policy random", &[]);
     cluster.add_node("cd /", "");
     cluster.run("submit /proc/self/cwd/in").exits(1).says("in/0000 failed on n0: No such file");
     cluster.add_node(":", "");

@@ -180,7 +180,8 @@ fn a_node_that_lacks_the_program_is_named_and_the_job_completes() {
     let lab = Lab::new();
     (0..60).for_each(|n| lab.write(format!("in/{n}"), "x"));
     lab.run("mkdir bin; ln -s \"$(command -v cat)\" bin/special");
-    let mut cluster = lab.cluster("", &[ALLOW]);
+    // Under `adaptive`, the others might finish before this node is given anything.
+    let mut cluster = lab.cluster("--policy random", &[ALLOW]);
     (0..3).for_each(|_| cluster.add_node("export PATH=$PWD/bin:$PATH", ALLOW));
     for map in ["special {}", "special {} | cat"] {
         assert_eq!(
