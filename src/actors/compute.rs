@@ -137,8 +137,7 @@ impl Role for ComputeActor {
             Effect::Send(message) => self.server.send(message),
             Effect::Prepare { job, spec, folder } => {
                 // Not on the pool, whose threads may all be busy for hours.
-                let prepare =
-                    actix_rt::task::spawn_blocking(move || PreparedJob::new(&spec, JobFolder(folder.as_path().into())));
+                let prepare = actix_rt::task::spawn_blocking(move || PreparedJob::new(&spec, JobFolder::from(&folder)));
                 context.spawn(prepare.into_actor(self).map(move |prepared, node, context| {
                     let prepared = prepared.map_err(|error| error.to_string()).flatten();
                     let result = prepared.map(|prepared| drop(node.jobs.insert(job, Arc::new(prepared))));

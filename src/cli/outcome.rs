@@ -122,10 +122,8 @@ impl Delivery {
             tracing::warn!("--format is for rankings; job {id}'s result is what its commands printed");
         }
         let failures: Vec<Failure> = server.download_all(summary, JobFile::Failures)?;
-        let output = self
-            .result
-            .file()
-            .map_or_else(|| JobFolder(summary.folder.as_path().into()).file(JobFile::Output), Path::to_owned);
+        let output =
+            self.result.file().map_or_else(|| JobFolder::from(&summary.folder).file(JobFile::Output), Path::to_owned);
         // A mistyped command should not cost the user an earlier result.
         let is_worth_writing = completed > 0 || !self.result.file().is_some_and(Path::exists);
         let written = summary

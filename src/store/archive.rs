@@ -112,7 +112,7 @@ impl Archive {
             Request::End(results) => return Some(Reply::Ended(self.end(*results))),
             Request::Note(job, entry) => self.notes.push((job, entry)),
             Request::Forget(job, folder) => {
-                JobFolder(folder.as_path().into()).remove();
+                JobFolder::from(&folder).remove();
                 self.write_or_warn(Survive::Crash, |batch| {
                     batch.delete(job, false).and_then(|()| batch.delete(job, true))
                 });
@@ -179,7 +179,7 @@ impl Archive {
     fn end(&mut self, results: Results) -> Box<Summary> {
         let Results { summary, output, failures, timeline } = results;
         let mut summary = Box::new(summary);
-        let folder = JobFolder(summary.folder.as_path().into());
+        let folder = JobFolder::from(&summary.folder);
         let saved = [
             (JobFile::Output, output.map(|(attempt, stamp)| self.keep_output(&folder, attempt, stamp))),
             (JobFile::Failures, save_sequence(&folder, JobFile::Failures, &failures)),
@@ -224,11 +224,7 @@ impl Archive {
 
 /// An unfinished job's folder may have gone in a power cut, or with a directory that is cleared at boot.
 fn restore_folder(entries: &[Entry]) -> io::Result<()> {
-    if let Some(Entry::Accepted { folder, .. }) = entries.first() {
-        JobFolder(folder.as_path().into()).create()
-    } else {
-        Ok(())
-    }
+    if let Some(Entry::Accepted { folder, .. }) = entries.first() { JobFolder::from(folder).create() } else { Ok(()) }
 }
 
 fn save_sequence(folder: &JobFolder, file: JobFile, items: &[impl Serialize]) -> Option<io::Result<Stamp>> {
@@ -242,7 +238,7 @@ fn save_sequence(folder: &JobFolder, file: JobFile, items: &[impl Serialize]) ->
 
 /// A piece of one of an ended job's files.
 pub fn read_chunk(folder: &BytePath, file: JobFile, offset: u64) -> io::Result<Vec<u8>> {
-    let path = JobFolder(folder.as_path().into()).file(file);
+    let path = JobFolder::from(folder).file(file);
     let read = || {
         let mut file = File::open(&path)?;
         let mut chunk = Vec::with_capacity(file.metadata()?.len().min(CHUNK) as usize);

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use super::cannot;
 use crate::messages::{AttemptId, JobFile, JobId};
 use crate::work::Cancel;
+use crate::work::path::BytePath;
 
 const OURS: &str = "evenkeel@";
 
@@ -75,6 +76,12 @@ pub fn age(path: &Path) -> Option<Duration> {
 
 #[derive(Clone, Debug)]
 pub struct JobFolder(pub PathBuf);
+
+impl From<&BytePath> for JobFolder {
+    fn from(path: &BytePath) -> Self {
+        Self(path.as_path().into())
+    }
+}
 
 impl JobFolder {
     pub fn parts(&self) -> PathBuf {

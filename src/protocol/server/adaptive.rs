@@ -1,6 +1,6 @@
 //! The default policy.
 //!
-//! - **Bind late.** A node gets an assignment for each idle thread, and one more for each thread if
+//! - **Bind late.** A node gets an assignment for each idle thread, and a few more to queue if
 //!   assignments are short. Everything else stays here, for whichever node frees up first.
 //! - **Large files first,** so that the job does not end with one thread on a large file.
 //! - **Size by cost.** Cheap tasks go many to an assignment, and fewer as the job nears its end.
