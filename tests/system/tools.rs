@@ -50,7 +50,8 @@ fn a_timeline_stays_small_and_keeps_names_as_text() {
     cluster.server.logs("& joined");
     cluster.run("submit in --timeline t.svg").exits(0);
     let svg = lab.read("t.svg");
-    assert!(svg.contains("&lt;script&gt;&amp;") && svg.matches(" in all, ").count() >= 5 && svg.len() < 500_000);
+    // The sort has a strip of its own too, unless it was delayed.
+    assert!(svg.contains("&lt;script&gt;&amp;") && svg.matches(" in all, ").count() >= 4 && svg.len() < 500_000);
 }
 
 #[test]
