@@ -208,7 +208,7 @@ impl Role for ComputeActor {
                 self.tell_receiver(Mail::Dispose(Box::new(job)));
             }
             Effect::Fetch(job, order) => self.fetch(job, order, context.address()),
-            Effect::Unpack(pieces) => self.tell_receiver(Mail::Parcel(pieces)),
+            Effect::Unpack(fragments) => self.tell_receiver(Mail::Parcel(fragments)),
             Effect::Discard(ticket) => self.discard(ticket),
             Effect::Run(ticket, assignment, reservation) => {
                 self.run(ticket, assignment, reservation, context.address())

@@ -59,7 +59,7 @@ impl ServerActor {
         if let (Supply::Order(_), Entry::Vacant(entry)) = (&supply, self.senders.entry(node))
             && let Some(send) = self.nodes.sender(node)
         {
-            match sender::start(move |pieces| send(ServerToCompute::Parcel(pieces))) {
+            match sender::start(move |fragments| send(ServerToCompute::Parcel(fragments))) {
                 Ok(sender) => drop(entry.insert(sender)),
                 Err(error) => {
                     self.nodes.hang_up(node);

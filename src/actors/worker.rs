@@ -28,7 +28,7 @@ impl Pool {
 
     /// `work` is given the number of the thread that runs it.
     pub fn run(&self, work: impl FnOnce(usize) + Send + 'static) {
-        self.0.do_send(Piece(Box::new(work)));
+        self.0.do_send(Chore(Box::new(work)));
     }
 }
 
@@ -40,12 +40,12 @@ impl Actor for Worker {
 
 #[derive(Message)]
 #[rtype("()")]
-struct Piece(Box<dyn FnOnce(usize) + Send>);
+struct Chore(Box<dyn FnOnce(usize) + Send>);
 
-impl Handler<Piece> for Worker {
+impl Handler<Chore> for Worker {
     type Result = ();
 
-    fn handle(&mut self, Piece(work): Piece, _: &mut Self::Context) {
+    fn handle(&mut self, Chore(work): Chore, _: &mut Self::Context) {
         work(self.0);
     }
 }

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::sandbox::{close_for_use, create};
 use super::tree::Look;
-use crate::files::pieces::{Outgoing, stamp};
+use crate::files::fragments::{Outgoing, stamp};
 use crate::messages::mapreduce::{Digest, Header, Replaces};
 use crate::store::folders;
 use crate::work::path::BytePath;

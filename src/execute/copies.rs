@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use super::sandbox::Sandbox;
-use crate::files::pieces::write_framed;
+use crate::files::fragments::write_framed;
 use crate::messages::mapreduce::{Input, JobSpec, Order, Scope, TaskId};
 use crate::work::command::{Ran, quoted, values_of};
 use crate::work::path::{BytePath, normal, path_of, shown};
@@ -89,7 +89,7 @@ pub fn arguments(spec: &JobSpec, input: &Input, sandbox: &Sandbox, scope: Scope)
 pub fn conclude(sandbox: &mut Sandbox, scope: Scope, ran: &mut Ran, errors: &[u8], returned: &mut dyn Write) {
     match &mut ran.error {
         None => {
-            let packed = sandbox.changes(scope == Scope::Everything, &mut |piece| write_framed(&piece, returned));
+            let packed = sandbox.changes(scope == Scope::Everything, &mut |fragment| write_framed(&fragment, returned));
             ran.error = packed.err().map(|error| TaskError::Failed(error.to_string()));
         }
         // Nothing that it wrote has reached the submitter, so another node can start afresh.

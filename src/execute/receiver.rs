@@ -11,8 +11,8 @@ use super::cache::{Cache, Incoming};
 use super::copies::{Copies, Workplace};
 use super::sandbox::{Sandbox, close_for_use, create};
 use super::scratch::Scratch;
-use crate::files::pieces::stamp;
-use crate::messages::mapreduce::{Digest, Fetching, Header, Order, Owed, Piece, TaskId};
+use crate::files::fragments::stamp;
+use crate::messages::mapreduce::{Digest, Fetching, Fragment, Header, Order, Owed, TaskId};
 use crate::store::durable::close;
 use crate::work::TaskError;
 use crate::work::path::shown;
@@ -28,7 +28,7 @@ pub struct Storage {
 pub enum Mail {
     /// Comes before the order is sent.
     Expect(Order, Arc<PreparedJob>),
-    Parcel(Vec<Piece>),
+    Parcel(Vec<Fragment>),
     Cancel(u64),
     /// Removing a sandbox takes a while, so all that may hold one is dropped here.
     Dispose(Box<dyn Send>),
@@ -82,7 +82,7 @@ impl Receiver {
         while let Ok(mail) = inbox.recv() {
             match mail {
                 Mail::Expect(order, job) => self.expect(&order, &job),
-                Mail::Parcel(pieces) => self.on_parcel(pieces),
+                Mail::Parcel(fragments) => self.on_parcel(fragments),
                 Mail::Cancel(number) => drop(self.withdraw(number)),
                 Mail::Dispose(unwanted) => {
                     drop(unwanted);
@@ -158,17 +158,18 @@ impl Receiver {
         TaskError::Unable(format!("cannot keep the task's files in {place}: {error}"))
     }
 
-    fn on_parcel(&mut self, pieces: Vec<Piece>) {
-        let cost = pieces.iter().map(Piece::cost).sum();
-        for piece in pieces {
-            match (piece, self.target.take()) {
-                (Piece::Content(digest), _) => self.begin_content(digest),
-                (piece @ (Piece::Bytes(_) | Piece::End | Piece::Failed(_)), Some(Target::Content(incoming))) => {
-                    self.add_content(piece, incoming)
-                }
-                (Piece::Order(number), _) => self.order = number,
-                (piece, target) => {
-                    if let Err(error) = self.add_to_order(piece, target) {
+    fn on_parcel(&mut self, fragments: Vec<Fragment>) {
+        let cost = fragments.iter().map(Fragment::cost).sum();
+        for fragment in fragments {
+            match (fragment, self.target.take()) {
+                (Fragment::Content(digest), _) => self.begin_content(digest),
+                (
+                    fragment @ (Fragment::Bytes(_) | Fragment::End | Fragment::Failed(_)),
+                    Some(Target::Content(incoming)),
+                ) => self.add_content(fragment, incoming),
+                (Fragment::Order(number), _) => self.order = number,
+                (fragment, target) => {
+                    if let Err(error) = self.add_to_order(fragment, target) {
                         self.fail(self.order, &self.cannot_keep(&error));
                     }
                     self.hand_over_if_whole(self.order);
@@ -180,40 +181,40 @@ impl Receiver {
         }
     }
 
-    fn add_to_order(&mut self, piece: Piece, target: Option<Target>) -> io::Result<()> {
+    fn add_to_order(&mut self, fragment: Fragment, target: Option<Target>) -> io::Result<()> {
         let Some(Pending { copies, awaited, is_listed }) = self.orders.get_mut(&self.order) else { return Ok(()) };
         let (Some(Workplace { sandbox, .. }), Some((cache, _))) = (&mut copies.workplace, &mut self.disk) else {
             return Ok(());
         };
-        match (piece, target) {
-            (Piece::Task(task, fingerprint), _) => {
+        match (fragment, target) {
+            (Fragment::Task(task, fingerprint), _) => {
                 self.task = task;
                 copies.tasks.insert(task, Ok(fingerprint));
             }
-            (Piece::Declined(why), _) => drop(copies.tasks.insert(self.task, Err(TaskError::Declined(why)))),
-            (Piece::Same(task), _) => drop(copies.tasks.remove(&task)),
-            (Piece::Failed(why), target) => {
+            (Fragment::Declined(why), _) => drop(copies.tasks.insert(self.task, Err(TaskError::Declined(why)))),
+            (Fragment::Same(task), _) => drop(copies.tasks.remove(&task)),
+            (Fragment::Failed(why), target) => {
                 copies.tasks.insert(self.task, Err(TaskError::Unable(why)));
                 if let Some(Target::File(_, path, _)) = target {
                     std::fs::remove_file(path)?;
                 }
             }
-            (Piece::Folder(name, _), _) => sandbox.add_folder(&sandbox.path_of(name.as_path()))?,
-            (Piece::File(header), _) => {
+            (Fragment::Folder(name, _), _) => sandbox.add_folder(&sandbox.path_of(name.as_path()))?,
+            (Fragment::File(header), _) => {
                 if let Some(path) = sandbox.make_room(&header, None)? {
                     self.target = Some(Target::File(create(&path)?, path, header));
                 }
             }
-            (Piece::Bytes(bytes), Some(Target::File(mut file, path, header))) => {
+            (Fragment::Bytes(bytes), Some(Target::File(mut file, path, header))) => {
                 file.write_all(&bytes)?;
                 self.target = Some(Target::File(file, path, header));
             }
-            (Piece::End, Some(Target::File(file, path, header))) => {
+            (Fragment::End, Some(Target::File(file, path, header))) => {
                 stamp(&file, &header)?;
                 if header.mode & 0o111 == 0 { close(file) } else { close_for_use(file, &path) }?;
                 sandbox.on_placed(path, header, None)?;
             }
-            (Piece::Shared(header, digest), _) => match sandbox.make_room(&header, Some(digest))? {
+            (Fragment::Shared(header, digest), _) => match sandbox.make_room(&header, Some(digest))? {
                 None => {}
                 Some(path) if cache.place(digest, &header, &path)? => sandbox.on_placed(path, header, Some(digest))?,
                 Some(path) => {
@@ -224,7 +225,7 @@ impl Receiver {
                     self.asked.entry(digest).or_default().insert(self.order);
                 }
             },
-            (Piece::Done, _) => {
+            (Fragment::Done, _) => {
                 *is_listed = true;
                 sandbox.drop_spares()?;
             }
@@ -248,14 +249,14 @@ impl Receiver {
         }
     }
 
-    fn add_content(&mut self, piece: Piece, mut incoming: Incoming) {
+    fn add_content(&mut self, fragment: Fragment, mut incoming: Incoming) {
         let digest = incoming.digest;
-        let ended = match piece {
-            Piece::Bytes(bytes) => match incoming.add(&bytes) {
+        let ended = match fragment {
+            Fragment::Bytes(bytes) => match incoming.add(&bytes) {
                 Ok(()) => return self.target = Some(Target::Content(incoming)),
                 failed => failed,
             },
-            Piece::Failed(why) => {
+            Fragment::Failed(why) => {
                 return self.on_content(digest, Err(TaskError::Unable(format!("cannot fetch a shared file: {why}"))));
             }
             _ => self.disk().and_then(|(cache, _)| cache.insert(incoming)),

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 
 use super::tree::{Look, entries_under, remove_tree};
-use crate::files::pieces::{Outgoing, Sink};
-use crate::messages::mapreduce::{Digest, Header, Piece, Replaces};
+use crate::files::fragments::{Outgoing, Sink};
+use crate::messages::mapreduce::{Digest, Fragment, Header, Replaces};
 use crate::store::durable::close;
 use crate::work::path::{BytePath, place_under, shown};
 
@@ -171,12 +171,12 @@ impl Sandbox {
                 None => Replaces::Nothing,
             };
             let given = match found.file_type() {
-                kind if kind.is_dir() => to(Piece::Folder(name.clone(), found.mode())),
-                kind if kind.is_symlink() => {
-                    path.read_link().and_then(|it| to(Piece::Link { name: name.clone(), target: it.into(), replaces }))
-                }
+                kind if kind.is_dir() => to(Fragment::Folder(name.clone(), found.mode())),
+                kind if kind.is_symlink() => path
+                    .read_link()
+                    .and_then(|it| to(Fragment::Link { name: name.clone(), target: it.into(), replaces })),
                 kind if kind.is_file() => Outgoing::open(path)
-                    .and_then(|file| file.pour(Piece::File(file.header(name.as_path(), replaces)), to)),
+                    .and_then(|file| file.pour(Fragment::File(file.header(name.as_path(), replaces)), to)),
                 _ => Ok(()),
             };
             given.map_err(|error| ChangeError::Unreadable(name, error))?;

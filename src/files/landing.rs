@@ -6,8 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::draft::{Draft, hidden};
-use super::pieces::{stamp, version};
-use crate::messages::mapreduce::{ANY_MODE, Header, Piece, Replaces};
+use super::fragments::{stamp, version};
+use crate::messages::mapreduce::{ANY_MODE, Fragment, Header, Replaces};
 use crate::work::InputFile;
 use crate::work::command::end_claim;
 use crate::work::path::BytePath;
@@ -77,20 +77,23 @@ impl Landing {
     }
 
     /// After an error, the rest of that file is passed over.
-    pub fn take(&mut self, piece: Piece) -> Result<(), LandingError> {
-        if let Piece::Folder(name, _) | Piece::Link { name, .. } | Piece::File(Header { name, .. }) = &piece {
+    pub fn take(&mut self, fragment: Fragment) -> Result<(), LandingError> {
+        if let Fragment::Folder(name, _) | Fragment::Link { name, .. } | Fragment::File(Header { name, .. }) = &fragment
+        {
             self.name = name.clone();
         }
-        let result = match (piece, self.arriving.take()) {
-            (Piece::Folder(name, mode), None) => self.make_folder(name.as_path(), mode),
-            (Piece::Link { name, target, replaces }, None) => {
+        let result = match (fragment, self.arriving.take()) {
+            (Fragment::Folder(name, mode), None) => self.make_folder(name.as_path(), mode),
+            (Fragment::Link { name, target, replaces }, None) => {
                 self.make_link(name.as_path(), target.as_path(), replaces)
             }
-            (Piece::File(header), None) => self.begin(header).map(|arriving| self.arriving = Some(arriving)),
-            (Piece::Bytes(bytes), Some(mut arriving)) => arriving.add(&bytes).map(|()| self.arriving = Some(arriving)),
-            (Piece::End, Some(arriving)) => arriving.end(),
-            (Piece::Bytes(_) | Piece::End, None) => Ok(()),
-            (Piece::Failed(why), _) => Err(Obstacle::Broken(why)),
+            (Fragment::File(header), None) => self.begin(header).map(|arriving| self.arriving = Some(arriving)),
+            (Fragment::Bytes(bytes), Some(mut arriving)) => {
+                arriving.add(&bytes).map(|()| self.arriving = Some(arriving))
+            }
+            (Fragment::End, Some(arriving)) => arriving.end(),
+            (Fragment::Bytes(_) | Fragment::End, None) => Ok(()),
+            (Fragment::Failed(why), _) => Err(Obstacle::Broken(why)),
             _ => Err(not_whole()),
         };
         result.map_err(|obstacle| LandingError { name: self.name.clone(), obstacle })
@@ -243,15 +246,15 @@ mod tests {
     use super::*;
     use crate::messages::mapreduce::Version;
 
-    fn file(name: &str, content: &str, replaces: Replaces) -> [Piece; 3] {
+    fn file(name: &str, content: &str, replaces: Replaces) -> [Fragment; 3] {
         let version = Version { size: content.len() as u64, modified: Duration::from_secs(9) };
         let header = Header { name: Path::new(name).into(), mode: 0o4755, version, replaces };
-        [Piece::File(header), Piece::Bytes(content.into()), Piece::End]
+        [Fragment::File(header), Fragment::Bytes(content.into()), Fragment::End]
     }
 
-    fn land(directory: &Path, pieces: impl IntoIterator<Item = Piece>) -> Result<(), Obstacle> {
+    fn land(directory: &Path, fragments: impl IntoIterator<Item = Fragment>) -> Result<(), Obstacle> {
         let mut landing = Landing::new(directory, false).unwrap();
-        let landed = pieces.into_iter().try_for_each(|piece| landing.take(piece));
+        let landed = fragments.into_iter().try_for_each(|fragment| landing.take(fragment));
         landed.and_then(|()| landing.finish()).map_err(|error| error.obstacle)
     }
 
@@ -291,8 +294,8 @@ mod tests {
             for (kind, name, target) in entries {
                 let [name, target] = [name, target].map(|it| it.replace("TOP", top.path().to_str().unwrap()));
                 let _ = match kind {
-                    0 => land(&directory, [Piece::Folder(Path::new(&name).into(), ANY_MODE)]),
-                    1 => land(&directory, [Piece::Link { name: Path::new(&name).into(), target: Path::new(&target).into(), replaces: Replaces::Anything }]),
+                    0 => land(&directory, [Fragment::Folder(Path::new(&name).into(), ANY_MODE)]),
+                    1 => land(&directory, [Fragment::Link { name: Path::new(&name).into(), target: Path::new(&target).into(), replaces: Replaces::Anything }]),
                     2 => land(&directory, file(&name, "x", Replaces::Anything)),
                     _ => land(&directory, file(&name, "x", Replaces::Content(version(&kept.metadata().unwrap())))),
                 };

@@ -17,10 +17,10 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::pieces::{Outgoing, read_framed, stamp, write_framed};
+use super::fragments::{Outgoing, read_framed, stamp, write_framed};
 use super::view::mirror_root;
 use crate::messages::mapreduce::{
-    CHUNK, FileAnswer, FileRequest, Header, Home, JobState, Piece, ReturnCursor, Sight, WINDOW,
+    CHUNK, FileAnswer, FileRequest, Fragment, Header, Home, JobState, ReturnCursor, Sight, WINDOW,
 };
 use crate::store::durable::close;
 use crate::store::records::FileName;
@@ -37,12 +37,12 @@ pub struct Mirror {
 pub struct ReturnList(File);
 
 impl ReturnList {
-    pub fn note(&mut self, piece: &Piece) -> io::Result<()> {
-        if !matches!(piece, Piece::Folder(..) | Piece::Link { .. } | Piece::File(_)) {
+    pub fn note(&mut self, fragment: &Fragment) -> io::Result<()> {
+        if !matches!(fragment, Fragment::Folder(..) | Fragment::Link { .. } | Fragment::File(_)) {
             return Ok(());
         }
         let length = self.0.metadata()?.len();
-        write_framed(piece, &mut self.0).inspect_err(|_| _ = self.0.set_len(length))
+        write_framed(fragment, &mut self.0).inspect_err(|_| _ = self.0.set_len(length))
     }
 }
 
@@ -55,7 +55,7 @@ impl Mirror {
         let stored = |()| FileAnswer::Stored;
         let answer = match request {
             FileRequest::Probe(files, sight) => self.probe(&files, sight).map(FileAnswer::Lacks),
-            FileRequest::Upload(begun, pieces) => self.store(begun, pieces).map(stored),
+            FileRequest::Upload(begun, fragments) => self.store(begun, fragments).map(stored),
             FileRequest::Sync if !self.folder.exists() => Ok(FileAnswer::Stored),
             FileRequest::Sync => File::open(&self.folder).and_then(|it| Ok(rustix::fs::syncfs(it)?)).map(stored),
             FileRequest::Collect(from) => self.collect(from),
@@ -91,17 +91,17 @@ impl Mirror {
         Ok(lacks)
     }
 
-    fn store(&self, begun: Option<(Header, u64)>, pieces: Vec<Piece>) -> io::Result<()> {
+    fn store(&self, begun: Option<(Header, u64)>, fragments: Vec<Fragment>) -> io::Result<()> {
         let mut arriving = begun.map(|(header, offset)| self.open(header, offset)).transpose()?.flatten();
-        for piece in pieces {
-            match (piece, arriving.take()) {
-                (Piece::Folder(name, _), _) => folders::create(&self.place(&name)?)?,
-                (Piece::File(header), _) => arriving = self.open(header, 0)?,
-                (Piece::Bytes(bytes), Some(mut upload)) => {
+        for fragment in fragments {
+            match (fragment, arriving.take()) {
+                (Fragment::Folder(name, _), _) => folders::create(&self.place(&name)?)?,
+                (Fragment::File(header), _) => arriving = self.open(header, 0)?,
+                (Fragment::Bytes(bytes), Some(mut upload)) => {
                     upload.0.write_all(&bytes)?;
                     arriving = Some(upload);
                 }
-                (Piece::End, Some((file, draft, header))) => {
+                (Fragment::End, Some((file, draft, header))) => {
                     stamp(&file, &header).and_then(|()| close(file))?;
                     match TempPath::try_from_path(draft)?.persist_noclobber(self.place(&header.name)?) {
                         Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => return Err(failed.error),
@@ -148,20 +148,22 @@ impl Mirror {
         let collected = fs::read_to_string(self.folder.join("collected")).ok().and_then(|text| text.parse().ok());
         at.entry = list.seek(SeekFrom::Start(at.entry.max(collected.unwrap_or(0))))?;
 
-        let (mut pieces, mut cost) = (Vec::new(), 0);
+        let (mut fragments, mut cost) = (Vec::new(), 0);
         while cost < WINDOW
-            && let Some(entry) = read_framed::<Piece>(&mut list)?
+            && let Some(entry) = read_framed::<Fragment>(&mut list)?
         {
             cost += entry.cost();
             match entry {
-                Piece::File(noted) => at.byte = self.collect_file(&home, &noted, at.byte, &mut pieces, &mut cost)?,
-                other => pieces.push(other),
+                Fragment::File(noted) => {
+                    at.byte = self.collect_file(&home, &noted, at.byte, &mut fragments, &mut cost)?
+                }
+                other => fragments.push(other),
             }
             if at.byte == 0 {
                 at.entry = list.stream_position()?;
             }
         }
-        Ok(if cost == 0 { FileAnswer::Stored } else { FileAnswer::Returned(home, pieces, at) })
+        Ok(if cost == 0 { FileAnswer::Stored } else { FileAnswer::Returned(home, fragments, at) })
     }
 
     /// Returns the offset to go on from, or zero at the file's end.
@@ -170,7 +172,7 @@ impl Mirror {
         home: &Home,
         noted: &Header,
         from: u64,
-        to: &mut Vec<Piece>,
+        to: &mut Vec<Fragment>,
         cost: &mut usize,
     ) -> io::Result<u64> {
         let name: &Path = noted.name.as_path();
@@ -179,11 +181,11 @@ impl Mirror {
             file => file?,
         };
         if from == 0 {
-            to.push(Piece::File(file.header(name, noted.replaces)));
+            to.push(Fragment::File(file.header(name, noted.replaces)));
         }
         let mut offset = from;
-        while let piece @ Piece::Bytes(_) = to.push_mut(file.piece_at(offset)) {
-            (offset, *cost) = (offset + CHUNK as u64, *cost + piece.cost());
+        while let fragment @ Fragment::Bytes(_) = to.push_mut(file.fragment_at(offset)) {
+            (offset, *cost) = (offset + CHUNK as u64, *cost + fragment.cost());
             if *cost >= WINDOW {
                 return Ok(offset);
             }

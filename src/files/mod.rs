@@ -24,11 +24,11 @@
 //! Everything here blocks, so no async thread calls it.
 
 mod draft;
+pub mod fragments;
 pub mod landing;
 pub mod mirror;
 pub mod needs;
 pub mod origin;
-pub mod pieces;
 pub mod returns;
 pub mod sender;
 pub mod upload;

@@ -6,12 +6,12 @@ use std::io::{self, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::fragments::read_framed;
 use super::landing::{Landing, LandingError};
 use super::mirror::Mirror;
 use super::needs::Needs;
-use super::pieces::read_framed;
 use super::view::View;
-use crate::messages::mapreduce::{Header, Home, Piece, Replaces, Sight};
+use crate::messages::mapreduce::{Fragment, Header, Home, Replaces, Sight};
 use crate::store::blobs::BlobReader;
 use crate::store::cannot;
 use crate::store::records::Returned;
@@ -67,8 +67,10 @@ impl Returns {
             let mut landing = Landing::new(&directory, is_trial).map_err(cannot("use", &directory))?;
             landing.appended.clone_from(&appended);
             let mut stored = BufReader::new(File::open(files.file.path(folder))?);
-            while let Some(mut piece) = read_framed(&mut stored)? {
-                if let Piece::File(Header { name, replaces, .. }) | Piece::Link { name, replaces, .. } = &mut piece {
+            while let Some(mut fragment) = read_framed(&mut stored)? {
+                if let Fragment::File(Header { name, replaces, .. }) | Fragment::Link { name, replaces, .. } =
+                    &mut fragment
+                {
                     if declared.contains(name.as_path()) {
                         *replaces = Replaces::Anything;
                     } else if *replaces == Replaces::Anything {
@@ -77,9 +79,9 @@ impl Returns {
                     changes_arguments |= arguments.contains(name.as_path());
                 }
                 if let Some(list) = list.as_mut().filter(|_| !is_trial) {
-                    list.note(&piece)?;
+                    list.note(&fragment)?;
                 }
-                landing.take(piece)?;
+                landing.take(fragment)?;
             }
             landing.finish()?;
         }

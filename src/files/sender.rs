@@ -7,11 +7,11 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, mpsc};
 
 use foldhash::HashMap;
 
+use super::fragments::Outgoing;
 use super::needs::{Kind, MISLEADING, Needs};
-use super::pieces::Outgoing;
 use super::view::View;
 use crate::messages::mapreduce::{
-    ANY_MODE, CHUNK, Digest, Fetching, Input, JobId, Piece, Replaces, Scope, TaskId, Window,
+    ANY_MODE, CHUNK, Digest, Fetching, Fragment, Input, JobId, Replaces, Scope, TaskId, Window,
 };
 use crate::store::cannot;
 use crate::store::records::{Ordered, Supply};
@@ -46,12 +46,12 @@ enum Wanted {
 /// The thread's end of the link.
 struct Line {
     inbox: mpsc::Receiver<Supply>,
-    send: Box<dyn Fn(Vec<Piece>) + Send>,
+    send: Box<dyn Fn(Vec<Fragment>) + Send>,
     queue: VecDeque<Supply>,
     /// Nothing once it is cancelled.
     current: Option<Wanted>,
     window: Window,
-    parcel: Vec<Piece>,
+    parcel: Vec<Fragment>,
     cost: usize,
 }
 
@@ -97,9 +97,9 @@ impl Line {
     }
 
     /// Fails if what it is part of is no longer wanted.
-    fn add(&mut self, piece: Piece) -> io::Result<()> {
-        self.cost += piece.cost();
-        self.parcel.push(piece);
+    fn add(&mut self, fragment: Fragment) -> io::Result<()> {
+        self.cost += fragment.cost();
+        self.parcel.push(fragment);
         if self.cost >= CHUNK {
             self.flush()?;
         }
@@ -123,7 +123,7 @@ struct Job {
 }
 
 /// The thread ends when the result is dropped.
-pub fn start(send: impl Fn(Vec<Piece>) + Send + 'static) -> io::Result<mpsc::Sender<Supply>> {
+pub fn start(send: impl Fn(Vec<Fragment>) + Send + 'static) -> io::Result<mpsc::Sender<Supply>> {
     let ((mail, inbox), (queue, parcel)) = (mpsc::channel(), Default::default());
     let mut line = Line { inbox, send: Box::new(send), queue, current: None, window: Window::full(), parcel, cost: 0 };
     let mut jobs = HashMap::<JobId, Job>::default();
@@ -155,18 +155,18 @@ pub fn start(send: impl Fn(Vec<Piece>) + Send + 'static) -> io::Result<mpsc::Sen
 
 fn send_content(digest: Digest, path: Option<&PathBuf>, line: &mut Line) -> io::Result<()> {
     match path.ok_or_else(|| io::Error::other("it is not one of the job's")).and_then(|path| Outgoing::open(path)) {
-        Ok(file) => file.pour(Piece::Content(digest), &mut |piece| line.add(piece)),
-        Err(error) => line.add(Piece::Content(digest)).and_then(|()| line.add(Piece::Failed(error.to_string()))),
+        Ok(file) => file.pour(Fragment::Content(digest), &mut |fragment| line.add(fragment)),
+        Err(error) => line.add(Fragment::Content(digest)).and_then(|()| line.add(Fragment::Failed(error.to_string()))),
     }
 }
 
 impl Job {
     fn fill(&mut self, ordered: &Ordered, line: &mut Line) -> io::Result<()> {
-        line.add(Piece::Order(ordered.number))?;
+        line.add(Fragment::Order(ordered.number))?;
         for (task, input, theirs) in &ordered.tasks {
             self.fill_task(*task, input.as_ref(), ordered.scope, *theirs, line)?;
         }
-        line.add(Piece::Done)
+        line.add(Fragment::Done)
     }
 
     fn fill_task(
@@ -184,18 +184,18 @@ impl Job {
         let ours = Fingerprint::of_files(values.into_iter().flat_map(values_of).map(|value| view.find(path_of(value))));
         // The submitter's file has changed since it was listed, and the node has seen that.
         if has_own && ours == theirs {
-            return line.add(Piece::Same(task));
+            return line.add(Fragment::Same(task));
         }
-        line.add(Piece::Task(task, ours))?;
+        line.add(Fragment::Task(task, ours))?;
         let mut files = self.needs.of_task(task, input, scope);
         if scope == Scope::Everything {
             if let Some(file) = self.needs.escaping(task, input) {
                 let why =
                     format!("it does not share the job's directory, and a link leads {} outside that", shown(file));
-                return line.add(Piece::Declined(why));
+                return line.add(Fragment::Declined(why));
             }
             if let Err(error) = self.needs.add_sent(&mut files) {
-                return line.add(Piece::Failed(error.to_string()));
+                return line.add(Fragment::Failed(error.to_string()));
             }
             self.needs.leave_out_declared(task, input, &mut files);
             if (task.0 == 0 || input.is_none())
@@ -212,28 +212,28 @@ impl Job {
 
     fn send(&mut self, kind: Kind, name: &Path, line: &mut Line) -> io::Result<()> {
         if kind == Kind::Folder {
-            return line.add(Piece::Folder(name.into(), ANY_MODE));
+            return line.add(Fragment::Folder(name.into(), ANY_MODE));
         } else if kind == Kind::Misleading {
-            return line.add(Piece::Failed(format!("cannot send {}: {MISLEADING}", shown(name))));
+            return line.add(Fragment::Failed(format!("cannot send {}: {MISLEADING}", shown(name))));
         }
         let path = self.needs.view.find(name);
         let digest = |file: Outgoing| Ok(((kind == Kind::Shared).then(|| digest_of(&file)).transpose()?, file));
         match Outgoing::open(&path).and_then(digest) {
             Ok((None, file)) => {
-                file.pour(Piece::File(file.header(name, Replaces::Nothing)), &mut |piece| line.add(piece))
+                file.pour(Fragment::File(file.header(name, Replaces::Nothing)), &mut |fragment| line.add(fragment))
             }
             Ok((Some(digest), file)) => {
                 // For a small file, asking would take longer than sending.
                 if self.offered.insert(digest, path).is_none() && file.metadata.len() <= CHUNK as u64 {
-                    file.pour(Piece::Content(digest), &mut |piece| line.add(piece))?;
+                    file.pour(Fragment::Content(digest), &mut |fragment| line.add(fragment))?;
                 }
-                line.add(Piece::Shared(file.header(name, Replaces::Nothing), digest))
+                line.add(Fragment::Shared(file.header(name, Replaces::Nothing), digest))
             }
             Err(error) if kind == Kind::Input && self.needs.spec.work.is_of_files() => {
-                line.add(Piece::Failed(error.to_string()))
+                line.add(Fragment::Failed(error.to_string()))
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            Err(error) => line.add(Piece::Failed(cannot("send", name)(error).to_string())),
+            Err(error) => line.add(Fragment::Failed(cannot("send", name)(error).to_string())),
         }
     }
 }

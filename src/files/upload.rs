@@ -4,14 +4,14 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::fragments::Outgoing;
 use super::landing::{Landing, LandingError};
 use super::needs::{Files, Kind, MISLEADING, Needs};
 use super::origin;
-use super::pieces::Outgoing;
 use super::view::View;
 use crate::messages::mapreduce::{
-    ANY_MODE, FileAnswer, FileRequest, Header, Home, Input, JobSpec, PAGE, Piece, Replaces, ReturnCursor, Scope, Sight,
-    TaskId, WINDOW,
+    ANY_MODE, FileAnswer, FileRequest, Fragment, Header, Home, Input, JobSpec, PAGE, Replaces, ReturnCursor, Scope,
+    Sight, TaskId, WINDOW,
 };
 use crate::store::{cannot, host_name};
 use crate::work::Fingerprint;
@@ -29,9 +29,9 @@ pub struct Uploader {
 
 #[derive(Default)]
 struct Parcel {
-    /// The file that its first pieces belong to, and how much of that has gone before.
+    /// The file that its first fragments belong to, and how much of that has gone before.
     begun: Option<(Header, u64)>,
-    pieces: Vec<Piece>,
+    fragments: Vec<Fragment>,
     cost: usize,
     /// The same, for the next parcel.
     open: Option<(Header, u64)>,
@@ -120,12 +120,12 @@ impl Uploader {
             } else if !self.sent.insert(normal) {
                 continue;
             } else if kind == Kind::Folder {
-                self.add(Piece::Folder(path.into(), ANY_MODE), progress)?;
+                self.add(Fragment::Folder(path.into(), ANY_MODE), progress)?;
                 continue;
             }
             match Outgoing::open(&path) {
                 Ok(file) => {
-                    file.pour(Piece::File(file.header(&path, Replaces::Nothing)), &mut |it| self.add(it, progress))?
+                    file.pour(Fragment::File(file.header(&path, Replaces::Nothing)), &mut |it| self.add(it, progress))?
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => tracing::warn!("{}", cannot("upload", &name)(error)),
@@ -134,25 +134,25 @@ impl Uploader {
         Ok(())
     }
 
-    fn add(&mut self, piece: Piece, progress: &mut Progress) -> io::Result<()> {
-        self.parcel.open = match (&piece, self.parcel.open.take()) {
-            (Piece::File(header), _) => Some((header.clone(), 0)),
-            (Piece::Bytes(bytes), Some((header, offset))) => Some((header, offset + bytes.len() as u64)),
-            (Piece::Failed(why), Some((header, _))) => {
+    fn add(&mut self, fragment: Fragment, progress: &mut Progress) -> io::Result<()> {
+        self.parcel.open = match (&fragment, self.parcel.open.take()) {
+            (Fragment::File(header), _) => Some((header.clone(), 0)),
+            (Fragment::Bytes(bytes), Some((header, offset))) => Some((header, offset + bytes.len() as u64)),
+            (Fragment::Failed(why), Some((header, _))) => {
                 tracing::warn!("cannot upload {}: {why}", header.name);
                 None
             }
             _ => None,
         };
-        self.parcel.cost += piece.cost();
-        self.parcel.pieces.push(piece);
+        self.parcel.cost += fragment.cost();
+        self.parcel.fragments.push(fragment);
         if self.parcel.cost >= WINDOW { self.flush(progress) } else { Ok(()) }
     }
 
     fn flush(&mut self, progress: &mut Progress) -> io::Result<()> {
-        let Parcel { begun, pieces, open, .. } = std::mem::take(&mut self.parcel);
-        if !pieces.is_empty() {
-            (self.ask)(FileRequest::Upload(begun, pieces))?;
+        let Parcel { begun, fragments, open, .. } = std::mem::take(&mut self.parcel);
+        if !fragments.is_empty() {
+            (self.ask)(FileRequest::Upload(begun, fragments))?;
         }
         self.parcel = Parcel { begun: open.clone(), open, ..Parcel::default() };
         (progress.on_stored)(progress.packed);
@@ -173,14 +173,14 @@ pub enum CollectError {
 /// Lands the returned files that the server still has. After an error it keeps them all.
 pub fn collect(ask: &Ask) -> Result<(), CollectError> {
     let (mut landing, mut at, mut errors) = (None, ReturnCursor::default(), Vec::new());
-    while let FileAnswer::Returned(home, pieces, next) = ask(FileRequest::Collect(at))? {
+    while let FileAnswer::Returned(home, fragments, next) = ask(FileRequest::Collect(at))? {
         let directory = home.directory.as_path();
         let landing = match &mut landing {
             Some(landing) => landing,
             None if !is_at_home(&home) => return Err(CollectError::Elsewhere(home.into())),
             None => landing.insert(Landing::new(directory, false).map_err(cannot("use", directory))?),
         };
-        errors.extend(pieces.into_iter().filter_map(|piece| landing.take(piece).err()));
+        errors.extend(fragments.into_iter().filter_map(|fragment| landing.take(fragment).err()));
         at = next;
     }
     let more = errors.len().saturating_sub(1);

@@ -80,8 +80,9 @@ impl Lab {
 
     /// A shell line, in which `node` is the binary under test.
     pub fn shell(&self, line: &str) -> Command {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", &format!("node() {{ \"$0\" \"$@\"; }}; {line}"), NODE]);
+        // Under `nohup`, or in the background, the tests' own ignored signals would be inherited.
+        let mut command = Command::new("env");
+        command.args(["--default-signal", "/bin/sh", "-c", &format!("node() {{ \"$0\" \"$@\"; }}; {line}"), NODE]);
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())

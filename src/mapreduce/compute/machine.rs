@@ -12,8 +12,8 @@ use super::statistics::Statistics;
 use crate::machine::{LinkEvent, Machine};
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    Assignment, AttemptId, Chunk, ComputeToServer, Fetching, Introduction, JobId, JobSpec, Lack, Order, Payload, Piece,
-    Report, Scope, ServerToCompute, TaskId, Terms,
+    Assignment, AttemptId, Chunk, ComputeToServer, Fetching, Fragment, Introduction, JobId, JobSpec, Lack, Order,
+    Payload, Report, Scope, ServerToCompute, TaskId, Terms,
 };
 use crate::work::{GRACE, Resources, TaskError, Work};
 
@@ -56,7 +56,7 @@ pub enum Effect {
     Release(JobId),
     /// Expect the files of this order, whose number is its ticket's. Answered by `Fetched`.
     Fetch(JobId, Order),
-    Unpack(Vec<Piece>),
+    Unpack(Vec<Fragment>),
     /// The run's files, fetched or not, are no longer needed.
     Discard(Ticket),
     /// Queue it for a thread. Answered once, by `Finished`, `Recalled` or `Lacks`.
@@ -183,7 +183,7 @@ impl Compute {
                 }
             }
             ServerToCompute::Credit(credit) => self.outbox.grant(credit),
-            ServerToCompute::Parcel(pieces) => self.effects.push(Effect::Unpack(pieces)),
+            ServerToCompute::Parcel(fragments) => self.effects.push(Effect::Unpack(fragments)),
             ServerToCompute::Release(job) => {
                 self.jobs.remove(&job);
                 self.releasing.insert(job);

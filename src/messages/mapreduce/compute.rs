@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Fetching, Order, Piece};
+use super::files::{Fetching, Fragment, Order};
 use super::job::{AttemptId, Input, JobId, JobSpec, TaskId};
 use super::transfer::{Chunk, MESSAGE_COST};
 use crate::messages::numbers::{Slots, Threads};
@@ -26,7 +26,7 @@ pub enum ServerToCompute {
     Input(AttemptId, #[serde(with = "serde_bytes")] Vec<u8>),
     Credit(usize),
     /// More of the files that the node has asked for, under a credit of their own.
-    Parcel(Vec<Piece>),
+    Parcel(Vec<Fragment>),
     /// The job has ended. Answered by `Released`, once nothing of it is running.
     Release(JobId),
     /// The node may not join.

@@ -55,7 +55,7 @@ pub const ANY_MODE: u32 = 0o777;
 
 /// Files are a stream of these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Piece {
+pub enum Fragment {
     /// With its mode.
     Folder(BytePath, u32),
     Link {
@@ -86,7 +86,7 @@ pub enum Piece {
     Done,
 }
 
-impl Piece {
+impl Fragment {
     /// The credit that it takes.
     pub fn cost(&self) -> usize {
         MESSAGE_COST
@@ -147,8 +147,8 @@ pub enum Fetching {
 pub enum FileRequest {
     /// Answered by `Lacks`. Paths are absolute.
     Probe(Vec<(BytePath, Fingerprint)>, Sight),
-    /// Answered by `Stored`. The pieces may begin in the middle of a file, at this offset.
-    Upload(Option<(Header, u64)>, Vec<Piece>),
+    /// Answered by `Stored`. The fragments may begin in the middle of a file, at this offset.
+    Upload(Option<(Header, u64)>, Vec<Fragment>),
     /// Answered by `Stored`, once the uploads would survive a power cut.
     Sync,
     /// Drops the uploads of a job that has ended, so that a retry can make them afresh. Answered by `Stored`.
@@ -173,7 +173,7 @@ pub enum FileAnswer {
     /// For each path of the probe.
     Lacks(Vec<bool>),
     Stored,
-    Returned(Home, Vec<Piece>, ReturnCursor),
+    Returned(Home, Vec<Fragment>, ReturnCursor),
     Failed(String),
 }
 

@@ -17,7 +17,7 @@ pub const MESSAGE_COST: usize = 128;
 pub enum Stream {
     Output,
     Errors,
-    /// The files that it returns, as framed pieces. No client is sent these.
+    /// The files that it returns, as framed fragments. No client is sent these.
     Files,
 }
 

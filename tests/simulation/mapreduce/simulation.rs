@@ -251,7 +251,7 @@ impl Simulation<'_> {
                 self.world.after(self.store_free_at - self.world.now, SERVER, Local::Store(request));
             }
             server::Effect::Supply(link, Supply::Order(order)) => {
-                self.world.reply(link, Message::ToNode(ServerToCompute::Parcel(vec![Piece::Order(order.number)])));
+                self.world.reply(link, Message::ToNode(ServerToCompute::Parcel(vec![Fragment::Order(order.number)])));
             }
             server::Effect::Land(returned) => {
                 assert!(!self.disk.is_done(returned.job, returned.task), "a loser's files land");
@@ -346,8 +346,8 @@ impl Simulation<'_> {
                 pool.files.insert(Ticket(order.number), false);
                 assert!(pool.files.len() <= 16 * plan.threads, "files pile up on a node");
             }
-            compute::Effect::Unpack(pieces) => {
-                let [Piece::Order(number)] = pieces[..] else { panic!("it is not an answer to an order") };
+            compute::Effect::Unpack(fragments) => {
+                let [Fragment::Order(number)] = fragments[..] else { panic!("it is not an answer to an order") };
                 *pool.files.get_mut(&Ticket(number))? = true;
                 return Some(compute::Event::Fetched(Ticket(number)));
             }

@@ -1,4 +1,4 @@
-//! Turns files into pieces, and pieces into bytes for the store.
+//! Turns files into fragments, and fragments into bytes for the store.
 
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Read, Write};
@@ -11,15 +11,15 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest as _, Sha256};
 
 use crate::messages::cbor;
-use crate::messages::mapreduce::{CHUNK, Digest, Header, Piece, Replaces, Version};
+use crate::messages::mapreduce::{CHUNK, Digest, Fragment, Header, Replaces, Version};
 use crate::work::process::limits::patiently;
 use crate::work::{Cancel, InputFile};
 
 /// No file travels with its set-user-id bit, or the like.
 const PERMISSIONS: u32 = 0o777;
 
-/// Takes pieces. An error means that no more are wanted.
-pub type Sink<'a> = dyn FnMut(Piece) -> io::Result<()> + 'a;
+/// Takes fragments. An error means that no more are wanted.
+pub type Sink<'a> = dyn FnMut(Fragment) -> io::Result<()> + 'a;
 
 pub fn version(file: &Metadata) -> Version {
     let modified = file.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
@@ -48,25 +48,25 @@ impl Outgoing {
     }
 
     /// `Bytes`, `End` or `Failed`. A file that grows meanwhile goes as it was.
-    pub fn piece_at(&self, offset: u64) -> Piece {
+    pub fn fragment_at(&self, offset: u64) -> Fragment {
         let mut bytes = vec![0; self.metadata.len().saturating_sub(offset).min(CHUNK as u64) as usize];
         match self.file.read_exact_at(&mut bytes, offset) {
-            Ok(()) if bytes.is_empty() => Piece::End,
-            Ok(()) => Piece::Bytes(bytes),
+            Ok(()) if bytes.is_empty() => Fragment::End,
+            Ok(()) => Fragment::Bytes(bytes),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Piece::Failed("a file was cut short while it was being sent".into())
+                Fragment::Failed("a file was cut short while it was being sent".into())
             }
-            Err(error) => Piece::Failed(error.to_string()),
+            Err(error) => Fragment::Failed(error.to_string()),
         }
     }
 
     /// Gives `first`, and then all that follows it.
-    pub fn pour(&self, first: Piece, to: &mut Sink) -> io::Result<()> {
+    pub fn pour(&self, first: Fragment, to: &mut Sink) -> io::Result<()> {
         to(first)?;
         let mut offset = 0;
         loop {
-            match self.piece_at(offset) {
-                piece @ Piece::Bytes(_) => to(piece)?,
+            match self.fragment_at(offset) {
+                fragment @ Fragment::Bytes(_) => to(fragment)?,
                 last => return to(last),
             }
             offset += CHUNK as u64;
@@ -75,10 +75,10 @@ impl Outgoing {
 
     pub fn digest(&self) -> io::Result<Digest> {
         let mut hasher = Sha256::new();
-        self.pour(Piece::End, &mut |piece| {
-            match piece {
-                Piece::Bytes(bytes) => hasher.update(bytes),
-                Piece::Failed(why) => return Err(io::Error::other(why)),
+        self.pour(Fragment::End, &mut |fragment| {
+            match fragment {
+                Fragment::Bytes(bytes) => hasher.update(bytes),
+                Fragment::Failed(why) => return Err(io::Error::other(why)),
                 _ => {}
             }
             Ok(())
