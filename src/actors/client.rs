@@ -24,6 +24,8 @@ struct ClientActor {
     machine: Client,
     server: Call<ClientToServer>,
     deliveries: mpsc::Sender<Delivered>,
+    /// Hears of each offset from which the server wants inputs.
+    feeder: Option<mpsc::Sender<usize>>,
     /// Whoever waits for an answer about files.
     file_asker: Option<mpsc::Sender<Result<FileAnswer, ClientError>>>,
 }
@@ -31,6 +33,18 @@ struct ClientActor {
 #[derive(Message)]
 #[rtype("()")]
 struct AskOfFiles(ClientToServer, mpsc::Sender<Result<FileAnswer, ClientError>>);
+
+#[derive(Message)]
+#[rtype("()")]
+struct NewFeeder(mpsc::Sender<usize>);
+
+impl Handler<NewFeeder> for ClientActor {
+    type Result = ();
+
+    fn handle(&mut self, NewFeeder(feeder): NewFeeder, _: &mut Context<Self>) {
+        self.feeder = Some(feeder);
+    }
+}
 
 impl ClientActor {
     fn answer_of_files(&mut self, answer: Result<FileAnswer, ClientError>) {
@@ -67,6 +81,11 @@ impl Role for ClientActor {
     fn carry_out(&mut self, effect: Effect, _: &mut Context<Self>) {
         match effect {
             Effect::Send(message) => self.server.send(message),
+            Effect::Wanted(offset) => {
+                if let Some(feeder) = &self.feeder {
+                    let _ = feeder.send(offset);
+                }
+            }
             Effect::Deliver(Ok(ServerToClient::Files(answer))) => self.answer_of_files(Ok(answer)),
             Effect::Deliver(Ok(message)) => drop(self.deliveries.send(Ok(message))),
             Effect::Deliver(Err(error)) => {
@@ -109,9 +128,15 @@ pub enum RequestError {
 pub struct Feeder {
     actor: Addr<ClientActor>,
     failures: mpsc::Sender<Delivered>,
+    wanted: mpsc::Receiver<usize>,
 }
 
 impl Feeder {
+    /// Waits until the server has this many inputs, and wants more. Returns false if the client has gone.
+    pub fn await_demand(&self, given: usize) -> bool {
+        self.wanted.iter().any(|offset| offset >= given)
+    }
+
     pub fn add(&self, more: Vec<Input>, is_last: bool) {
         self.actor.do_send(Happened(Event::Inputs { more, is_last }));
     }
@@ -140,6 +165,7 @@ impl ServerHandle {
                 machine: Client::new(server.to_string(), patience, now()),
                 server: Call::start(server, context.address().recipient()),
                 deliveries: sender,
+                feeder: None,
                 file_asker: None,
             })
         });
@@ -175,9 +201,11 @@ impl ServerHandle {
         self.actor.do_send(Happened(Event::Ask(Request::Submit { job, spec: Arc::new(spec), inputs, is_whole })));
     }
 
-    /// For another thread to bring the rest of a job's inputs.
+    /// For another thread to bring the rest of the inputs of the job that is submitted next.
     pub fn feeder(&self) -> Feeder {
-        Feeder { actor: self.actor.clone(), failures: self.interrupts.clone() }
+        let (feeder, wanted) = mpsc::channel();
+        self.actor.do_send(NewFeeder(feeder));
+        Feeder { actor: self.actor.clone(), failures: self.interrupts.clone(), wanted }
     }
 
     fn file_line(&self) -> impl Fn(ClientToServer) -> io::Result<FileAnswer> + Send + use<> {

@@ -93,7 +93,8 @@ impl ComputeActor {
         let (threads, slots) = (reservation.needs.cpus as usize, self.slots.clone());
         self.running.insert(ticket, (Some(control), threads));
         self.reserved += threads;
-        let copies = self.copies.get(&ticket).cloned();
+        let (copies, sort_memory) =
+            (self.copies.get(&ticket).cloned(), threads * self.storage.sort_memory_a_thread(self.threads));
         self.pool.run(move |_| {
             if !tether.claim() {
                 return;
@@ -102,7 +103,7 @@ impl ComputeActor {
             if let Some(lack) = job.as_ref().filter(|_| copies.is_none()).and_then(|job| job.lack(&assignment)) {
                 return node.do_send(Happened(Event::Lacks(ticket, assignment, lack)));
             }
-            let seat = Seat { slot: slots.take(), gpus: reservation.gpus };
+            let seat = Seat { slot: slots.take(), gpus: reservation.gpus, sort_memory };
             let given = Arc::new(Mutex::new(Duration::ZERO));
             let ask_for_help = |task| node.do_send(Help { task, given: given.clone() });
             let surroundings = Surroundings { cancel: &tether.cancel, ask_for_help: &ask_for_help };

@@ -13,9 +13,10 @@ use super::listener::Listener;
 use super::mailbox::Post;
 use crate::files::mirror::Mirror;
 use crate::files::returns::Returns;
-use crate::files::{origin, sender};
+use crate::files::view::View;
+use crate::files::{origin, pieces, sender};
 use crate::machine::{LinkEvent, LinkId};
-use crate::mapreduce::server::{Effect, Event, Options, Server};
+use crate::mapreduce::server::{Effect, Event, Options, Reader, Server};
 use crate::messages::mapreduce::{ClientToServer, ComputeToServer, FileAnswer, ServerToClient, ServerToCompute};
 use crate::net::ClusterKey;
 use crate::store::blobs::BlobReader;
@@ -95,6 +96,12 @@ impl ServerActor {
     }
 }
 
+fn read_for(reader: Reader, server: Addr<ServerActor>, read: impl FnOnce() -> io::Result<Vec<u8>> + Send + 'static) {
+    actix_rt::task::spawn_blocking(move || {
+        server.do_send(Happened(Event::Read(reader, read().map_err(|error| error.to_string()))));
+    });
+}
+
 impl Actor for ServerActor {
     type Context = Context<Self>;
 
@@ -128,11 +135,11 @@ impl Role for ServerActor {
             }
             Effect::Store(request) => self.store.send(request),
             Effect::Read { reader, folder, extents } => {
-                let server = context.address();
-                actix_rt::task::spawn_blocking(move || {
-                    let read = BlobReader::new(&folder).read(&extents).map_err(|error| error.to_string());
-                    server.do_send(Happened(Event::Read(reader, read)));
-                });
+                read_for(reader, context.address(), move || BlobReader::new(&folder).read(&extents))
+            }
+            Effect::ReadPiece { attempt, spec, folder, input, from } => {
+                let read = move || pieces::read(&View::of_server(&spec, &folder), &input, from);
+                read_for(Reader::Task(attempt), context.address(), read)
             }
         }
     }

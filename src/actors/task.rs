@@ -35,7 +35,7 @@ pub struct Control {
     claimed: Arc<AtomicBool>,
     cancel: Cancel,
     proceed: mpsc::Sender<()>,
-    input: mpsc::Sender<Vec<u8>>,
+    input: mpsc::Sender<Result<Vec<u8>, String>>,
 }
 
 /// The thread's end.
@@ -45,7 +45,7 @@ pub struct Tether {
     claimed: Arc<AtomicBool>,
     pub cancel: Cancel,
     proceed: mpsc::Receiver<()>,
-    input: mpsc::Receiver<Vec<u8>>,
+    input: mpsc::Receiver<Result<Vec<u8>, String>>,
 }
 
 pub fn tether(ticket: Ticket, node: Recipient<Happened<Event>>) -> (Control, Tether) {
@@ -68,7 +68,7 @@ impl Control {
         let _ = self.proceed.send(());
     }
 
-    pub fn feed(&self, bytes: Vec<u8>) {
+    pub fn feed(&self, bytes: Result<Vec<u8>, String>) {
         let _ = self.input.send(bytes);
     }
 
@@ -95,7 +95,7 @@ impl Uplink for Tether {
         self.node.do_send(Happened(Event::WantsInput(self.ticket, credit)));
     }
 
-    fn receive(&self) -> Option<Vec<u8>> {
-        self.input.recv().ok()
+    fn receive(&self) -> Result<Vec<u8>, String> {
+        self.input.recv().unwrap_or_else(|_| Err("cancelled".into()))
     }
 }

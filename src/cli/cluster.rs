@@ -20,7 +20,7 @@ use crate::report::status;
 use crate::settings::Settings;
 use crate::settings::keys::{self, Setting};
 use crate::work::Fingerprint;
-use crate::work::command::{Shell, check_reduce};
+use crate::work::command::{Shell, check_filter};
 use crate::work::path::path_of;
 
 pub const SETTINGS: &[&dyn Setting] = &[&keys::SERVER, &keys::PATIENCE];
@@ -133,7 +133,7 @@ impl Retry {
     pub fn run(&self, settings: &Settings) -> Result<ExitCode> {
         let (job, delivery) = (self.wait.job, self.wait.delivery.check(Hints::for_server(settings))?);
         if let Some(line) = self.reduce.as_ref().filter(|line| !line.is_empty()) {
-            check_reduce(line, &Shell::usual()).map_err(usage)?;
+            check_filter("--reduce", line, &Shell::usual()).map_err(usage)?;
         }
         let connection = Connection::open(settings)?;
         let mended = mend_inputs(&connection.server, job)?;

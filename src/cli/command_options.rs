@@ -15,7 +15,7 @@ use crate::messages::mapreduce::JobSpec;
 use crate::settings::keys;
 use crate::sources::Batch;
 use crate::store::cannot;
-use crate::work::command::{Columns, Commands, Shell, check_reduce};
+use crate::work::command::{ByKey, Columns, Commands, Reducers, Shell, check_filter};
 use crate::work::path::{BytePath, normal, shown};
 use crate::work::{Resources, Size};
 
@@ -27,9 +27,18 @@ pub struct CommandOptions {
     /// is standard input and values are appended
     #[arg(long, value_name = "COMMAND", conflicts_with = "SentimentOptions")]
     map: Option<String>,
-    /// Run this once, on the map outputs joined in input order
+    /// Run this on the map outputs: joined in input order, and sorted only with --by-key
     #[arg(long, value_name = "COMMAND", requires = "map")]
     reduce: Option<String>,
+    /// Sort the maps' lines by key, which is the text before the first tab
+    #[arg(long, requires = "map", conflicts_with_all = ["unordered", "output_header"])]
+    by_key: bool,
+    /// Share the keys among this many runs of the reduce command, or with auto one for each thread [default: 1]
+    #[arg(long, value_name = "N|auto", requires = "by_key")]
+    reducers: Option<Reducers>,
+    /// Run this on each map's sorted output, to make it smaller
+    #[arg(long, value_name = "COMMAND", requires = "by_key")]
+    combine: Option<String>,
     /// The shell for a line that needs one [default: bash if this machine has it, else /bin/sh]
     #[arg(long, value_name = "PROGRAM", requires = "map")]
     shell: Option<Shell>,
@@ -129,11 +138,11 @@ fn sendable(path: &Path) -> Result<BytePath> {
 
 impl CommandOptions {
     /// Nothing without `--map`.
-    pub fn commands(&self, columns: Columns) -> Result<Option<Commands>> {
+    pub fn commands(&self, columns: Columns, is_split: bool) -> Result<Option<Commands>> {
         let Some(map) = self.map.clone() else { return Ok(None) };
         let shell = self.shell.clone().unwrap_or_else(Shell::usual);
         if let Some(line) = &self.reduce {
-            check_reduce(line, &shell).map_err(usage)?;
+            check_filter("--reduce", line, &shell).map_err(usage)?;
         }
         Ok(Some(Commands {
             map,
@@ -149,6 +158,10 @@ impl CommandOptions {
             environment: self.env.iter().map(|given| variable(given)).collect::<Result<_>>()?,
             threads: self.cpus.map(|cpus| cpus.get() as u32),
             tags: self.tag,
+            is_split,
+            by_key: self
+                .by_key
+                .then(|| ByKey { reducers: self.reducers.unwrap_or(Reducers::ONE), combine: self.combine.clone() }),
         }))
     }
 

@@ -102,11 +102,13 @@ impl Delivery {
     /// the process, because the server or standard output is stuck, the same signal does so a few seconds later.
     pub fn interrupt_on(&self, endings: &[c_int], server: &ServerHandle, job: JobId, owner: Owner) -> io::Result<()> {
         let (interrupt, retry) = (server.interrupter(job), self.hints.delivering("retry", job, None));
+        let is_fleeting = self.hints.is_fleeting;
         signals::on(endings, move |signal| {
             signals::die_later_by(signal);
             interrupt();
             std::thread::sleep(Duration::from_secs(4));
             match owner {
+                Owner::Run if is_fleeting => tracing::error!("interrupted"),
                 Owner::Run => tracing::error!("interrupted; {RESUME}"),
                 _ => tracing::error!(
                     "interrupted; job {job} may not have been cancelled, and either way `{retry}` goes on with it"
@@ -280,7 +282,7 @@ impl Delivery {
             tracing::error!("{error}");
         }
         self.report_end(&summary.status, file.as_ref(), owner);
-        if let Some(task) = first_failed.filter(|_| !summary.status.label.ranks) {
+        if let Some(task) = first_failed.filter(|_| !summary.status.label.ranks && !self.hints.is_fleeting) {
             tracing::info!("`{}` shows all that a failed task printed", self.hints.logs(summary.status.id, task));
         }
         if summary.status.state == JobState::Done { Delivered::Whole } else { Delivered::Failed }
@@ -307,6 +309,9 @@ impl Delivery {
 
     fn way_on(&self, status: &JobStatus, owner: Owner) -> Option<String> {
         match owner {
+            Owner::Run if self.hints.is_fleeting => {
+                Some("a run with --split keeps its finished pieces only if it is given --resume".into())
+            }
             Owner::Run => (!status.label.ranks).then(|| RESUME.into()),
             _ if !status.is_whole => None,
             _ => Some(format!(

@@ -15,6 +15,8 @@ pub struct Hints {
     flags: String,
     pub output: Option<PathBuf>,
     pub format: Option<String>,
+    /// Nothing of the job is kept once it has ended, so no command can go on with it.
+    pub is_fleeting: bool,
 }
 
 impl Hints {
@@ -35,7 +37,7 @@ impl Hints {
         let flags = flags
             .map(|(setting, value)| format!(" --{} {}", setting.name().replace('_', "-"), quoted(&value)))
             .collect();
-        Self { flags, output: None, format: None }
+        Self { flags, output: None, format: None, is_fleeting: false }
     }
 
     /// `wait` or `retry`, which writes the result as we were told to, or else as the job's submitter was.

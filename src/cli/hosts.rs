@@ -29,6 +29,7 @@ const PASSED_ON: &[&dyn Setting] = &[
     &keys::SLOTS,
     &keys::CACHE_DIR,
     &keys::CACHE_SIZE,
+    &keys::SORT_MEMORY,
 ];
 
 pub fn attach_settings() -> Vec<&'static dyn Setting> {

@@ -16,6 +16,7 @@ use crate::messages::mapreduce::JobSpec;
 use crate::report::Format;
 use crate::settings::{Settings, keys};
 use crate::sources::created::{self, Created};
+use crate::sources::split::{self, Splitter, Splitting};
 use crate::sources::{Batch, Batcher, Rows, Tasks};
 use crate::store::host_name;
 use crate::work::Work;
@@ -70,7 +71,7 @@ impl JobOptions {
         };
         let creating_line = line.clone().filter(|line| line.declares_files());
 
-        let (measures, mut spool) = (line.is_none() && !matches!(source, Source::Paths(_)), None);
+        let (measures, mut spool, mut is_paced) = (line.is_none() && !matches!(source, Source::Paths(_)), None, false);
         let mut tasks = Tasks::new(match source {
             Source::Lists(lists, end) => {
                 lists.rows(end, self.commands.batch.map_or(1, Batch::most_rows)).map_err(usage)?
@@ -78,11 +79,21 @@ impl JobOptions {
             Source::Table(table) => Rows::known(table.rows),
             Source::Paths(options) => {
                 let mut files;
-                (files, spool) = options.files(&own_files)?;
+                (files, spool) = match options.split {
+                    Some(_) => (options.files_and_streams(&own_files)?, None),
+                    None => options.files(&own_files)?,
+                };
                 if let Some(line) = &creating_line {
                     created::leave_out(&mut files, line, &directory);
                 }
-                Rows::known(files)
+                match options.split {
+                    Some(size) => {
+                        is_paced = files.iter().any(split::is_unbounded);
+                        let splitting = Splitting { size: size.0, has_header: options.header };
+                        Rows::Pieces(Splitter::new(files, splitting).map_err(usage)?.into())
+                    }
+                    None => Rows::known(files),
+                }
             }
         });
         (tasks.measures, tasks.created) = (measures, creating_line.map(|line| Created::new(line, directory.clone())));
@@ -93,6 +104,7 @@ impl JobOptions {
             let variables = commands.environment.iter().map(|(name, value)| name.len() + value.as_bytes().len()).sum();
             tasks.batcher = Some(Batcher::new(batch, line.batch_cost(), variables, threads));
         }
+        (spec.is_paced, spec.has_output_header) = (is_paced, self.source.output_header);
         spec.timeline = self.delivery.timeline.is_some();
         (spec.output, spec.format) = (delivery.hints.output.clone().map(Into::into), delivery.hints.format.clone());
         spec.stdin = spool.as_ref().map(|spool| shown(&spool.0));
@@ -100,7 +112,7 @@ impl JobOptions {
     }
 
     fn work(&self, source: &Source) -> Result<Work> {
-        match self.commands.commands(source.columns())? {
+        match self.commands.commands(source.columns(), self.source.split.is_some())? {
             None if source.columns().width() > 1 => {
                 Err(usage("without --map the arguments are files to score, so give one list or column"))
             }
@@ -108,7 +120,7 @@ impl JobOptions {
             Some(_) if self.delivery.format.is_some_and(|format| format != Format::Table) => {
                 Err(usage("--format is for rankings; with --map, the result is what your commands print"))
             }
-            Some(commands) if commands.is_batched && self.source.reads_data_from_stdin() => {
+            Some(commands) if commands.is_batched && self.source.spools() => {
                 Err(usage("the path - is standard input as one file; for batches of its lines, give no path"))
             }
             Some(commands) => Ok(Work::Command(commands.into())),

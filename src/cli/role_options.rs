@@ -78,7 +78,8 @@ pub fn this_machine(
 }
 
 pub fn storage(settings: &Settings) -> Storage {
-    Storage { folder: settings.path(&keys::CACHE_DIR), bound: settings.value(&keys::CACHE_SIZE).0 }
+    let sort_memory = settings.get(&keys::SORT_MEMORY).map(|size| size.0);
+    Storage { folder: settings.path(&keys::CACHE_DIR), bound: settings.value(&keys::CACHE_SIZE).0, sort_memory }
 }
 
 /// Is a compute node, until it is told to stop.

@@ -54,6 +54,7 @@ fn settings_of(role: Role) -> &'static [&'static dyn Setting] {
             &ALLOW_COMMANDS,
             &CACHE_DIR,
             &CACHE_SIZE,
+            &SORT_MEMORY,
             &DRAIN,
         ],
         Role::Registry => &[&ROLE, &LISTEN, &NODES, &THREADS, &ROUNDS, &DIFFICULTY, &BALANCE],

@@ -10,7 +10,7 @@ use super::common::{exit_status, seed, usage, work_dir};
 use super::delivery::{Delivered, Owner};
 use super::hints::Hints;
 use super::job_options::{CheckedJob, JobOptions, Venue};
-use super::role_options::{compute_options, this_machine, threads};
+use super::role_options::{compute_options, storage, this_machine, threads};
 use super::{hosts, start};
 use crate::actors::hosts::Plan;
 use crate::local::{LocalCluster, Setup};
@@ -33,6 +33,7 @@ pub const SETTINGS: &[&dyn Setting] = &[
     &keys::PATIENCE,
     &keys::CACHE_DIR,
     &keys::CACHE_SIZE,
+    &keys::SORT_MEMORY,
     &keys::THREADS,
     &keys::TOTAL_MEMORY,
     &keys::GPU_IDS,
@@ -62,7 +63,7 @@ impl Run {
         let size = |host: &Host| host.threads.unwrap_or_else(|| threads(settings)).get();
         let threads = || Ok(hosts.iter().map(size).reduce(|a, b| a + b).unwrap_or_else(|| threads(settings).get()));
         let venue = Venue { hints: Hints::for_run(settings), threads: &threads };
-        let CheckedJob { mut spec, line, mut tasks, delivery, spool: _spool } =
+        let CheckedJob { mut spec, line, mut tasks, mut delivery, spool: _spool } =
             self.job.check(lists, settings, venue)?;
         let Some(first) = start::first_page(&mut tasks)? else { return Ok(ExitCode::SUCCESS) };
         let (runs_commands, wants_gpus) = (spec.work.runs_commands(), spec.needs.gpus > 0);
@@ -84,7 +85,10 @@ impl Run {
         let unusable = |error| usage(format!("{error}; choose another --work-dir"));
         let (job, parent) = (JobId::random(), RunFolder::parent(&work_dir(settings)?).map_err(unusable)?);
         let mut setup = Setup::new(settings.value(&keys::POLICY), seed(settings), Vec::from_iter(node), &parent);
-        setup.hosts = plan;
+        (setup.hosts, setup.storage) = (plan, storage(settings));
+        // Keeping every piece's output would take as much disk as the input.
+        let is_fleeting = spec.work.is_split() && !self.resumes();
+        (spec.is_fleeting, delivery.hints.is_fleeting) = (is_fleeting, is_fleeting);
 
         // A ranking is quicker to redo than to journal.
         let (directory, mut adopter) = (spec.directory.as_path(), None);
@@ -94,7 +98,7 @@ impl Run {
         };
         let earlier = record.as_ref().map(|record| self.find_earlier(&parent, record)).transpose()?;
         let folder = RunFolder::create(&parent, job).map_err(unusable)?;
-        if let (Some(record), Some(mut earlier), Some(line)) = (&record, earlier, line) {
+        if let (Some(record), Some(mut earlier), Some(line)) = (&record, earlier.filter(|_| !is_fleeting), line) {
             let (journal, mut resumption) = (record.begin(&folder).map_err(unusable)?, None);
             earlier.let_others_look();
             setup.server.notes_starts = !earlier.is_empty();
@@ -114,7 +118,7 @@ impl Run {
             let _ = std::thread::Builder::new().spawn_scoped(scope, || runs::prune(&parent, job));
             delivery.deliver(&cluster.server, job, Owner::Run)
         });
-        self.tidy(folder, &parent, record.as_ref(), delivered.as_ref().ok().copied());
+        self.tidy(folder, &parent, record.as_ref(), is_fleeting, delivered.as_ref().ok().copied());
         Ok(exit_status(delivered? != Delivered::Failed))
     }
 
@@ -144,7 +148,14 @@ impl Run {
     }
 
     /// Keeps only what the user, or a later `--resume`, may want.
-    fn tidy(&self, folder: RunFolder, parent: &Path, record: Option<&Record>, delivered: Option<Delivered>) {
+    fn tidy(
+        &self,
+        folder: RunFolder,
+        parent: &Path,
+        record: Option<&Record>,
+        is_fleeting: bool,
+        delivered: Option<Delivered>,
+    ) {
         match (record, delivered) {
             (None, None) if folder.has_output() => {
                 tracing::info!("the result could not be delivered, and is kept in {}", shown(folder.path()));
@@ -160,6 +171,7 @@ impl Run {
                 drop(folder);
                 EarlierRuns::find(parent, record, None).prune();
             }
+            (Some(_), _) if is_fleeting => folder.remove(),
             (Some(_), None) => tracing::info!("what was finished is kept, for --resume"),
             (Some(_), Some(_)) => {}
         }

@@ -2,12 +2,14 @@
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::common::{exit_status, usage};
 use crate::actors::client::{Feeder, ServerHandle};
 use crate::files::needs::{Files, Kind, Needs};
+use crate::files::pieces::ServerDepot;
 use crate::files::upload::Uploader;
 use crate::files::view::View;
 use crate::messages::mapreduce::{JobId, JobSpec, Scope, TaskId};
@@ -17,6 +19,9 @@ use crate::work::command::{MapLine, quoted};
 
 /// Waits for a job's first tasks. Nothing, with a warning, if it has none.
 pub fn first_page(tasks: &mut Tasks) -> Result<Option<Page>> {
+    if tasks.needs_depot() {
+        return Ok(Some(Page::default()));
+    }
     let page = tasks.next_page().map_err(usage)?;
     if page.inputs.is_empty() {
         tracing::warn!("the list is empty, so there is nothing to do");
@@ -30,51 +35,76 @@ pub fn submit(
     job: JobId,
     spec: JobSpec,
     first: Page,
-    tasks: Tasks,
+    mut tasks: Tasks,
     mut adopter: Option<Adopter>,
 ) -> Result<()> {
-    let uploader = Uploader::new(spec.clone().into(), server.files(job));
-    let (feeder, builder) = (server.feeder(), std::thread::Builder::new().name("source".into()));
-    if let Some(uploader) = uploader {
+    let (shared, is_paced) = (Arc::new(spec.clone()), spec.is_paced);
+    let (feeder, uploader) = (server.feeder(), Uploader::new(shared.clone(), server.files(job)));
+    tasks.set_depot(ServerDepot::new(shared, server.files(job)));
+    let page = if uploader.is_some() {
         server.submit(job, spec, Vec::new(), false);
-        builder.spawn(move || {
-            upload(&feeder, first, tasks, uploader).unwrap_or_else(|error| feeder.fail(error.to_string()))
-        })?;
-        return Ok(());
-    }
-    adopt(&mut adopter, &first)?;
-    server.submit(job, spec, first.inputs, first.is_last);
-    if !first.is_last {
-        builder.spawn(move || feed(&feeder, tasks, adopter).unwrap_or_else(|error| feeder.fail(error.to_string())))?;
-    }
+        Some(first)
+    } else {
+        adopt(&mut adopter, &first)?;
+        server.submit(job, spec, first.inputs, first.is_last);
+        if first.is_last {
+            return Ok(());
+        }
+        None
+    };
+    let mut bringer = Bringer { feeder, tasks, is_paced };
+    std::thread::Builder::new().name("source".into()).spawn(move || {
+        let brought = match uploader.zip(page) {
+            Some((uploader, page)) => bringer.upload(page, uploader),
+            None => bringer.feed(adopter),
+        };
+        if let Err(error) = brought {
+            bringer.feeder.fail(error.to_string());
+        }
+    })?;
     Ok(())
 }
 
-fn feed(feeder: &Feeder, mut tasks: Tasks, mut adopter: Option<Adopter>) -> Result<(), SourceError> {
-    loop {
-        let page = tasks.next_page()?;
-        adopt(&mut adopter, &page)?;
-        feeder.add(page.inputs, page.is_last);
-        if page.is_last {
-            return Ok(());
-        }
-    }
+struct Bringer {
+    feeder: Feeder,
+    tasks: Tasks,
+    is_paced: bool,
 }
 
-/// The server hears of each task once it has that task's files.
-fn upload(feeder: &Feeder, mut page: Page, mut tasks: Tasks, mut uploader: Uploader) -> Result<(), SourceError> {
-    uploader.begin()?;
-    let mut numbers = (0..).map(TaskId);
-    loop {
-        let (numbered, mut fed) =
-            (Vec::from_iter(page.inputs.iter().zip(&mut numbers).map(|(it, task)| (task, it))), 0);
-        uploader.upload(&numbered, &mut |stored| {
-            feeder.add(page.inputs[std::mem::replace(&mut fed, stored)..stored].into(), false);
-        })?;
-        if page.is_last {
-            return Ok(uploader.finish().map(|()| feeder.add(Vec::new(), true))?);
+impl Bringer {
+    fn next_page(&mut self) -> Result<Page, SourceError> {
+        if self.is_paced && !self.feeder.await_demand(self.tasks.count()) {
+            return Err(io::Error::from(io::ErrorKind::Interrupted).into());
         }
-        page = tasks.next_page()?;
+        self.tasks.next_page()
+    }
+
+    fn feed(&mut self, mut adopter: Option<Adopter>) -> Result<(), SourceError> {
+        loop {
+            let page = self.next_page()?;
+            adopt(&mut adopter, &page)?;
+            self.feeder.add(page.inputs, page.is_last);
+            if page.is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The server hears of each task once it has that task's files.
+    fn upload(&mut self, mut page: Page, mut uploader: Uploader) -> Result<(), SourceError> {
+        uploader.begin()?;
+        let mut numbers = (0..).map(TaskId);
+        loop {
+            let (numbered, mut fed) =
+                (Vec::from_iter(page.inputs.iter().zip(&mut numbers).map(|(it, task)| (task, it))), 0);
+            uploader.upload(&numbered, &mut |stored| {
+                self.feeder.add(page.inputs[std::mem::replace(&mut fed, stored)..stored].into(), false);
+            })?;
+            if page.is_last {
+                return Ok(uploader.finish().map(|()| self.feeder.add(Vec::new(), true))?);
+            }
+            page = self.next_page()?;
+        }
     }
 }
 
@@ -102,7 +132,7 @@ pub fn show(line: &MapLine, spec: JobSpec, has_hosts: bool, mut page: Page, mut 
     )?;
     loop {
         for (input, task) in page.inputs.iter().zip(&mut numbers) {
-            match line.shown(&line.call(&input.arguments, task.number())) {
+            match line.shown(&line.call(&input.arguments, task.number()), input.piece.as_deref()) {
                 Ok(command) => {
                     writeln!(to, "{command}")?;
                     if lists_files {

@@ -29,7 +29,7 @@ pub struct Submit {
 
 impl Submit {
     pub fn run(&self, lists: &[OsString], settings: &Settings) -> Result<ExitCode> {
-        if self.detach && self.job.source.reads_data_from_stdin() {
+        if self.detach && self.job.source.spools() {
             return Err(usage("standard input is kept only while `submit` runs; with --detach, save it in a file"));
         }
         // Nodes may join later, and a dry run needs no server, so there are never taken to be fewer than here.
@@ -49,6 +49,8 @@ impl Submit {
         let origin = self.job.source.origin(spec.directory.as_path())?;
         spec.server_sees = connection.server.survey(spec.directory.clone(), origin.clone())?;
         spec.origin = Some(origin);
+        // Whoever detaches does not mean to wait for the tasks.
+        spec.is_paced &= !self.detach;
         if !self.detach {
             connection.interrupt_on_ctrl_c(job, &delivery)?;
         }

@@ -10,12 +10,14 @@ use crate::files::origin;
 use crate::messages::mapreduce::{
     Assignment, Input, JobSpec, Lack, Outcome, Payload, Report, Scope, Sight, Stream, TaskId,
 };
-use crate::work::command::{Ran, Seat, Task};
+use crate::work::command::{Ran, Seat, Stdin, Task};
+use crate::work::keyed::Runs;
 use crate::work::path::{BytePath, path_of};
+use crate::work::piece::{Kept, PieceReader};
 use crate::work::process::Outputs;
 use crate::work::process::limits::patiently;
 use crate::work::sentiment::Record;
-use crate::work::{Fault, Fingerprint, InputFile, Runner, Surroundings, TaskError};
+use crate::work::{Cancel, Fault, Fingerprint, InputFile, Runner, Surroundings, TaskError};
 
 /// A job as one node runs it.
 pub struct PreparedJob {
@@ -37,8 +39,7 @@ pub struct Means<'a> {
 /// One task, and where it runs.
 struct Placed<'a> {
     task: TaskId,
-    /// The reduce has none.
-    input: Option<&'a Input>,
+    payload: &'a Payload,
     /// With the paths by which this node finds its files.
     arguments: &'a BytePath,
     runner: &'a Runner,
@@ -54,15 +55,19 @@ impl PreparedJob {
         Self { spec, runner: Mutex::default(), sight: OnceLock::new(), idle: Mutex::default() }
     }
 
+    fn sight(&self) -> Sight {
+        *self.sight.get_or_init(|| origin::sight(self.spec.origin.as_ref(), self.spec.directory.as_path()))
+    }
+
     /// Nothing if we are sure that we see all the assignment's files.
     pub fn lack(&self, assignment: &Assignment) -> Option<Lack> {
         let (spec, directory) = (&self.spec, self.spec.directory.as_path());
-        match *self.sight.get_or_init(|| origin::sight(spec.origin.as_ref(), directory)) {
+        match self.sight() {
             Sight::Everything => None,
             Sight::Nothing if spec.work.runs_commands() => Some(Lack::of_all(assignment.task_ids(), Scope::Everything)),
             sight => {
                 let differs = |(task, payload): &(TaskId, Payload)| {
-                    let input = input_of(payload)?;
+                    let input = input_of(payload).filter(|input| input.piece.is_none())?;
                     let ours = Fingerprint::of_files(spec.files_of(input).map(|file| directory.join(path_of(file))));
                     (ours != input.fingerprint).then_some((*task, ours))
                 };
@@ -83,10 +88,10 @@ impl PreparedJob {
             for stream in &mut streams {
                 stream.task = task;
             }
-            let (input, before) = (input_of(payload), report.took);
+            let before = report.took;
             let Ran { error, command } = Ran::from(match copies.as_mut().filter(|it| it.tasks.contains_key(&task)) {
-                Some(copies) => self.run_on_copies(task, input, copies, &mut streams, means),
-                None => self.run_in_place(task, input, &mut runner, &mut streams, means),
+                Some(copies) => self.run_on_copies(task, payload, copies, &mut streams, means),
+                None => self.run_in_place(task, payload, &mut runner, &mut streams, means),
             });
             report.took = began.elapsed();
             let [output, errors, _] = &mut streams;
@@ -118,16 +123,16 @@ impl PreparedJob {
     fn run_in_place(
         &self,
         task: TaskId,
-        input: Option<&Input>,
+        payload: &Payload,
         runner: &mut Option<Arc<Runner>>,
         streams: &mut [ChunkWriter; 3],
         means: &Means,
     ) -> Result<Ran, TaskError> {
         let (runner, nothing) =
             (if let Some(runner) = runner { runner } else { runner.insert(self.runner()?) }, BytePath::default());
-        let arguments = input.map_or(&nothing, |input| self.spec.real_path(&input.arguments));
+        let arguments = input_of(payload).map_or(&nothing, |input| self.spec.real_path(&input.arguments));
         self.execute(
-            &Placed { task, input, arguments, runner, directory: self.spec.directory.as_path() },
+            &Placed { task, payload, arguments, runner, directory: self.spec.directory.as_path() },
             streams,
             means,
         )
@@ -136,7 +141,7 @@ impl PreparedJob {
     fn run_on_copies(
         &self,
         task: TaskId,
-        input: Option<&Input>,
+        payload: &Payload,
         Copies { workplace, scope, tasks }: &mut Copies,
         streams: &mut [ChunkWriter; 3],
         means: &Means,
@@ -147,9 +152,9 @@ impl PreparedJob {
             Scope::Everything => (workplace.runner(&self.spec)?, workplace.sandbox.directory.clone()),
             Scope::Inputs => (self.runner()?, self.spec.directory.as_path().into()),
         };
-        let sandbox = &mut workplace.sandbox;
+        let (sandbox, input) = (&mut workplace.sandbox, input_of(payload));
         let arguments = input.map(|input| copies::arguments(&self.spec, input, sandbox, scope)).unwrap_or_default();
-        let placed = Placed { task, input, arguments: &arguments, runner: &runner, directory: &directory };
+        let placed = Placed { task, payload, arguments: &arguments, runner: &runner, directory: &directory };
         let Runner::Command(commands) = &*runner else { return self.execute(&placed, streams, means) };
 
         let call = input.map(|_| (&arguments, task.number()));
@@ -176,8 +181,16 @@ impl PreparedJob {
         means: &Means,
     ) -> Result<Ran, TaskError> {
         let (to, cancel) = (Outputs { output, errors }, means.surroundings.cancel);
-        let Some(input) = placed.input else {
-            return placed.runner.reduce(&mut ChunkReader::new(means.uplink), means.seat, to, cancel);
+        let input = match placed.payload {
+            Payload::Input(input) => input,
+            Payload::Intermediate(_) => {
+                return placed.runner.reduce(&mut ChunkReader::new(means.uplink), means.seat, to, cancel);
+            }
+            Payload::Runs(lengths) => {
+                let runs = Runs::receive(&mut ChunkReader::new(means.uplink), lengths, means.seat.sort_memory, cancel);
+                let mut lines = runs.and_then(Runs::merge).map_err(Fault::from)?;
+                return placed.runner.reduce(&mut lines, means.seat, to, cancel);
+            }
         };
         cancel.check()?;
         let open = || {
@@ -191,12 +204,27 @@ impl PreparedJob {
                 Ok(to.output.write_all(line.as_bytes()).map(|()| Ran::default()).map_err(Fault::from)?)
             }
             Runner::Command(runner) => {
-                let (file, given) =
-                    (self.spec.work.is_of_files().then(open).transpose()?, self.spec.real_path(&input.arguments));
-                let task =
-                    Task { number: placed.task.number(), given, arguments: placed.arguments, file: file.as_ref() };
-                runner.map(task, means.seat, to, cancel)
+                let content = match self.open_piece(input, cancel)? {
+                    Some(piece) => Stdin::Pipe(Box::new(piece)),
+                    None if input.piece.is_some() => Stdin::Pipe(Box::new(ChunkReader::new(means.uplink))),
+                    None if self.spec.work.is_of_files() => Stdin::File(open()?),
+                    None => Stdin::Nothing,
+                };
+                let (number, given) = (placed.task.number(), self.spec.real_path(&input.arguments));
+                runner.map(Task { number, given, arguments: placed.arguments, content }, means.seat, to, cancel)
             }
         }
+    }
+
+    /// Nothing unless it is a piece of a file that we are sure to see.
+    fn open_piece(&self, input: &Input, cancel: &Cancel) -> Result<Option<PieceReader>, Fault> {
+        let Some(piece) = input.piece.as_ref().filter(|piece| matches!(piece.kept, Kept::InFile(_))) else {
+            return Ok(None);
+        };
+        let path = self.spec.directory.as_path().join(input.arguments.as_path());
+        if self.sight() != Sight::Everything && Fingerprint::of_files([path.clone()].into_iter()) != input.fingerprint {
+            return Ok(None);
+        }
+        Ok(Some(PieceReader::open(patiently(cancel, || InputFile::open(&path))?.file, piece)?))
     }
 }

@@ -23,6 +23,14 @@ pub struct Storage {
     pub folder: Option<PathBuf>,
     /// The most bytes of shared files to keep.
     pub bound: u64,
+    /// For all the node's threads together.
+    pub sort_memory: Option<u64>,
+}
+
+impl Storage {
+    pub fn sort_memory_a_thread(&self, threads: usize) -> usize {
+        self.sort_memory.map_or(((128 << 20) / threads).max(4 << 20), |total| total as usize / threads)
+    }
 }
 
 pub enum Mail {

@@ -16,8 +16,8 @@ pub trait Uplink {
     /// Says that there is room for this much more input.
     fn grant(&self, credit: usize);
 
-    /// Waits for more input. It is empty at the end, and nothing if the run is aborted.
-    fn receive(&self) -> Option<Vec<u8>>;
+    /// Waits for more input. It is empty at the end.
+    fn receive(&self) -> Result<Vec<u8>, String>;
 }
 
 /// Sends each chunk as it fills, or has waited a while. What is left at the end goes with the report.
@@ -67,7 +67,7 @@ impl Write for ChunkWriter<'_> {
     }
 }
 
-/// What a reduce reads.
+/// What a task reads from the server. Making it asks for that.
 pub struct ChunkReader<'a> {
     uplink: &'a dyn Uplink,
     chunk: io::Cursor<Vec<u8>>,
@@ -85,7 +85,7 @@ impl<'a> ChunkReader<'a> {
 impl BufRead for ChunkReader<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.chunk.fill_buf()?.is_empty() && !self.has_ended {
-            let bytes = self.uplink.receive().ok_or_else(|| io::Error::other("cancelled"))?;
+            let bytes = self.uplink.receive().map_err(io::Error::other)?;
             if let Some(credit) = self.owed.add(bytes.len()) {
                 self.uplink.grant(credit);
             }

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use super::fragments::{Outgoing, read_framed, stamp, write_framed};
+use super::pieces;
 use super::view::mirror_root;
 use crate::messages::mapreduce::{
     CHUNK, FileAnswer, FileRequest, Fragment, Header, Home, JobState, ReturnCursor, Sight, WINDOW,
@@ -29,6 +30,7 @@ use crate::work::path::{BytePath, place_under};
 use crate::work::{Fingerprint, in_parallel};
 
 pub struct Mirror {
+    job_folder: BytePath,
     folder: PathBuf,
     root: PathBuf,
 }
@@ -48,7 +50,8 @@ impl ReturnList {
 
 impl Mirror {
     pub fn of(job_folder: &BytePath) -> Self {
-        Self { folder: job_folder.as_path().join(FileName::MIRROR), root: mirror_root(job_folder) }
+        let folder = job_folder.as_path().join(FileName::MIRROR);
+        Self { job_folder: job_folder.clone(), folder, root: mirror_root(job_folder) }
     }
 
     pub fn answer(&self, request: FileRequest, state: JobState) -> FileAnswer {
@@ -56,8 +59,11 @@ impl Mirror {
         let answer = match request {
             FileRequest::Probe(files, sight) => self.probe(&files, sight).map(FileAnswer::Lacks),
             FileRequest::Upload(begun, fragments) => self.store(begun, fragments).map(stored),
-            FileRequest::Sync if !self.folder.exists() => Ok(FileAnswer::Stored),
-            FileRequest::Sync => File::open(&self.folder).and_then(|it| Ok(rustix::fs::syncfs(it)?)).map(stored),
+            FileRequest::Piece { .. } if state != JobState::Running => Ok(FileAnswer::Stored),
+            FileRequest::Piece { task, offset, bytes } => {
+                pieces::store(&self.job_folder, task, offset, &bytes).map(stored)
+            }
+            FileRequest::Sync => self.sync().map(stored),
             FileRequest::Collect(from) => self.collect(from),
             FileRequest::Clear if state == JobState::Running => Ok(FileAnswer::Stored),
             FileRequest::Collected(to) if state != JobState::Done => {
@@ -69,8 +75,13 @@ impl Mirror {
             }
         };
         answer.unwrap_or_else(|error| {
-            FileAnswer::Failed(cannot("keep the job's files in", &self.folder)(error).to_string())
+            FileAnswer::Failed(cannot("keep the job's files in", self.job_folder.as_path())(error).to_string())
         })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let uploads = [&self.folder, &self.job_folder.as_path().join(FileName::PIECES)].map(File::open);
+        uploads.into_iter().flatten().next().map_or(Ok(()), |folder| Ok(rustix::fs::syncfs(folder)?))
     }
 
     /// Makes the way to it, too.

@@ -29,6 +29,7 @@ pub mod landing;
 pub mod mirror;
 pub mod needs;
 pub mod origin;
+pub mod pieces;
 pub mod returns;
 pub mod sender;
 pub mod upload;

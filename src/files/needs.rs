@@ -11,7 +11,7 @@ use super::view::View;
 use crate::messages::mapreduce::{Input, JobSpec, Scope, TaskId};
 use crate::store::folders;
 use crate::work::Work;
-use crate::work::command::{Commands, MapLine, Mention, Redirection, reduce_mentions};
+use crate::work::command::{Commands, MapLine, Mention, Redirection, filter_mentions};
 use crate::work::path::{BytePath, normal, path_of};
 
 /// Under `--send`.
@@ -85,7 +85,7 @@ impl Needs {
                 line.mentions(&line.call(self.spec.real_path(&input.arguments), task.number()))
             }
             (Some((commands, _)), None) => {
-                reduce_mentions(commands.reduce.as_deref().unwrap_or_default(), &commands.shell)
+                filter_mentions(commands.reduce.as_deref().unwrap_or_default(), &commands.shell)
             }
             (None, _) => Vec::new(),
         }

@@ -49,6 +49,7 @@ pub struct Setup {
     /// Those of its journal.
     pub jobs: Vec<Recovered>,
     pub nodes: Vec<compute::Options>,
+    pub storage: Storage,
     pub hosts: Option<Plan>,
 }
 
@@ -57,7 +58,14 @@ impl Setup {
     pub fn new(policy: PolicyName, seed: u64, nodes: Vec<compute::Options>, folder: &Path) -> Self {
         let retention = Retention { jobs: usize::MAX, time: Duration::MAX };
         let server = server::Options { policy, retention, folder: folder.into(), notes_starts: false, seed };
-        Self { server, store: Store::new(None, None), jobs: Vec::new(), nodes, hosts: None }
+        Self {
+            server,
+            store: Store::new(None, None),
+            jobs: Vec::new(),
+            nodes,
+            storage: Storage::default(),
+            hosts: None,
+        }
     }
 }
 
@@ -81,12 +89,12 @@ pub struct LocalCluster {
 }
 
 impl LocalCluster {
-    pub fn start(Setup { server: options, store, jobs, nodes, hosts }: Setup) -> io::Result<Self> {
+    pub fn start(Setup { server: options, store, jobs, nodes, storage, hosts }: Setup) -> io::Result<Self> {
         let (runtime, (exit, exits)) = (Runtime::start()?, mpsc::channel());
         let (server, store, nodes, hosts) = runtime.enter(move || {
             let (server, store) = ServerActor::start(options, store, jobs)?;
             let callee = || Callee::Local(server.clone().recipient());
-            let start = |options| ComputeActor::start(options, Storage::default(), callee(), exit.clone());
+            let start = |options| ComputeActor::start(options, storage.clone(), callee(), exit.clone());
             let nodes = nodes.into_iter().map(start).collect::<io::Result<_>>()?;
             let hosts = hosts.map(|plan| Callers::start(plan, server.clone())).transpose()?;
             io::Result::Ok((server, store, nodes, hosts))

@@ -44,6 +44,8 @@ pub enum Event {
 
 pub enum Effect {
     Send(ClientToServer),
+    /// The server is ready for the inputs from this offset on.
+    Wanted(usize),
     /// An answer, or something of the followed job. An error ends both the request and the following.
     Deliver(Result<ServerToClient, ClientError>),
 }
@@ -155,7 +157,10 @@ impl Client {
 
     fn on_message(&mut self, message: ServerToClient) {
         match (&message, &self.request) {
-            (&ServerToClient::More(offset), _) => return self.wanted = Some(offset),
+            (&ServerToClient::More(offset), _) => {
+                self.wanted = Some(offset);
+                return self.effects.push(Effect::Wanted(offset));
+            }
             (ServerToClient::Refused(why), _) => return self.fail(ClientError::Refused(why.clone())),
             // The answer to a request that a cancel has replaced.
             (ServerToClient::Accepted, Some(Request::Other(ClientToServer::Cancel(_)))) => {}

@@ -11,7 +11,7 @@ use super::cells::{inert, write_cell};
 use super::columns::{Columns, shortened};
 use super::json::write_json;
 use super::status::brief;
-use crate::messages::mapreduce::TaskRow;
+use crate::messages::mapreduce::{Input, TaskRow};
 use crate::work::Size;
 use crate::work::command::{quoted, values_of};
 use crate::work::path::Printable;
@@ -37,7 +37,10 @@ impl From<&TaskRow> for Row {
         let started = SystemTime::UNIX_EPOCH.checked_add(run.started).filter(|_| !run.started.is_zero());
         Self {
             number: task.number(),
-            arguments: values_of(&input.arguments).map(|value| value.to_str_lossy().into()).collect(),
+            arguments: values_of(&input.arguments)
+                .map(|value| value.to_str_lossy().into())
+                .chain(range(input))
+                .collect(),
             state: state.to_string(),
             node: node.clone(),
             attempts: run.attempts,
@@ -50,10 +53,15 @@ impl From<&TaskRow> for Row {
     }
 }
 
+/// Where in its input a piece starts, and where the next does.
+fn range(input: &Input) -> Option<String> {
+    input.piece.as_ref().map(|piece| format!("{:?}", piece.range()))
+}
+
 /// One value as it is, and several as a shell would take them.
 fn arguments_in_a_line(row: &TaskRow) -> String {
     match &Vec::from_iter(values_of(&row.input.arguments))[..] {
-        [_] => row.input.arguments.to_string(),
+        [_] => Vec::from_iter([row.input.arguments.to_string()].into_iter().chain(range(&row.input))).join(" "),
         values => Vec::from_iter(values.iter().map(|value| quoted(&value.to_vec().into()))).join(" "),
     }
 }

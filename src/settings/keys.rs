@@ -143,6 +143,12 @@ pub const CACHE_DIR: Key<PathBuf> = Key::new(
 );
 pub const CACHE_SIZE: Key<Size> =
     Key::new("cache_size", "SIZE", parsed, "How much of jobs' shared files a node keeps for later");
+pub const SORT_MEMORY: Key<Size> = Key::new(
+    "sort_memory",
+    "SIZE",
+    parsed,
+    "What a node's threads may use in all to sort by key, before they spill to $TMPDIR [default: 128M, and at least 4M each]",
+);
 pub const DRAIN: Key<Duration> =
     Key::new("drain", "TIME", duration, "How long running tasks get to finish after SIGTERM");
 
@@ -194,6 +200,7 @@ pub const ALL: &[&dyn Setting] = &[
     &ALLOW_COMMANDS,
     &CACHE_DIR,
     &CACHE_SIZE,
+    &SORT_MEMORY,
     &DRAIN,
     &REGISTRY,
     &ADVERTISE,

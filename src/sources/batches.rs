@@ -72,7 +72,7 @@ impl Batcher {
         self.threads.is_some() && !self.rows.is_empty()
     }
 
-    pub fn push(&mut self, Input { arguments, size, fingerprint }: &Input) -> Option<Input> {
+    pub fn push(&mut self, Input { arguments, size, fingerprint, .. }: &Input) -> Option<Input> {
         let length = arguments.as_bytes().len() + 1;
         self.bytes.extend(arguments.as_bytes());
         self.bytes.push_back(0);
@@ -107,6 +107,6 @@ impl Batcher {
         self.total_cost -= cost;
         let mut arguments = Vec::from_iter(self.bytes.drain(..bytes));
         arguments.pop();
-        Input { arguments: arguments.into(), size, fingerprint }
+        Input { arguments: arguments.into(), size, fingerprint, piece: None }
     }
 }

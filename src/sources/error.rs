@@ -28,6 +28,10 @@ pub enum SourceError {
     TooMany,
     #[error("that is more than {} GiB of arguments, which is a job's limit; split the job", MOST_ARGUMENT_BYTES >> 30)]
     TooLarge,
+    #[error("that is more than {MOST_TASKS} pieces, which is a job's limit; give --split a larger size")]
+    TooManyPieces,
+    #[error("cannot split {0}: {1}")]
+    Unsplit(BytePath, io::Error),
     #[error("tasks {0} and {1} would both create {2}; give --creates, and the command, a name that tells them apart")]
     CreatedTwice(u32, u32, BytePath),
     #[error(

@@ -7,7 +7,9 @@ mod error;
 pub mod lines;
 pub mod lists;
 pub mod paths;
+mod row_ends;
 mod rows;
+pub mod split;
 pub mod table;
 mod tasks;
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::error::SourceError;
 use super::lines::{LineEnd, LineError, Lines, decoded};
+use super::split::Splitter;
 use crate::messages::mapreduce::Input;
 
 /// How many reads of a stream may be waiting.
@@ -14,6 +15,7 @@ const READ_AHEAD: usize = 4;
 pub enum Rows {
     Known(Box<dyn Iterator<Item = Input> + Send>),
     Arriving(Items<Arrivals>),
+    Pieces(Box<Splitter>),
 }
 
 pub enum Next {
@@ -35,6 +37,10 @@ impl Rows {
     pub fn next(&mut self, deadline: Option<Instant>) -> Result<Next, SourceError> {
         let items = match self {
             Self::Known(rows) => return Ok(rows.next().map_or(Next::End, Next::Row)),
+            Self::Pieces(splitter) if deadline.is_some_and(|it| splitter.is_streaming() || it <= Instant::now()) => {
+                return Ok(Next::Later);
+            }
+            Self::Pieces(splitter) => return Ok(splitter.next_piece()?.map_or(Next::End, Next::Row)),
             Self::Arriving(items) => items,
         };
         items.lines.stream.deadline = deadline;

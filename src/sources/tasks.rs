@@ -6,6 +6,7 @@ use super::batches::Batcher;
 use super::created::Created;
 use super::error::SourceError;
 use super::rows::{Next, Rows};
+use super::split::Depot;
 use crate::messages::mapreduce::{Input, MOST_ARGUMENT_BYTES, MOST_TASKS, PAGE, PAGE_BYTES, TaskId};
 
 /// How long a task waits for others to share its page, and a row for others to share an `auto` batch.
@@ -32,6 +33,22 @@ pub struct Tasks {
 impl Tasks {
     pub fn new(rows: Rows) -> Self {
         Self { rows, batcher: None, created: None, measures: false, count: 0, bytes: 0, batch_due: None }
+    }
+
+    /// How many it has given.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Whether the first page must wait until the job has a server.
+    pub fn needs_depot(&self) -> bool {
+        matches!(self.rows, Rows::Pieces(_))
+    }
+
+    pub fn set_depot(&mut self, depot: impl Depot + 'static) {
+        if let Rows::Pieces(splitter) = &mut self.rows {
+            splitter.depot = Box::new(depot);
+        }
     }
 
     /// Waits for at least one task, or the end. If the list is all there and can be refused, all of it comes at once.
@@ -77,7 +94,7 @@ impl Tasks {
         (self.count, self.bytes) = (self.count + 1, self.bytes + input.arguments.as_bytes().len());
         page.inputs.push(input);
         if self.count > MOST_TASKS {
-            Err(SourceError::TooMany)
+            Err(if self.needs_depot() { SourceError::TooManyPieces } else { SourceError::TooMany })
         } else if self.bytes > MOST_ARGUMENT_BYTES {
             Err(SourceError::TooLarge)
         } else {

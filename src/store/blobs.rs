@@ -83,6 +83,13 @@ impl<'a> BlobReader<'a> {
         Self { folder, open: None }
     }
 
+    /// For reading it from start to end, unchecked.
+    pub fn open(folder: &BytePath, blob: &Blob) -> io::Result<io::Take<File>> {
+        let path = blob.file.path(folder);
+        let mut file = patiently(&Cancel::default(), || File::open(&path)).map_err(cannot("read", &path))?;
+        file.seek(SeekFrom::Start(blob.offset)).map(|_| file.take(blob.checksum.length))
+    }
+
     /// The extents, joined. It is short if one of their files is.
     pub fn read(&mut self, extents: &[Extent]) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(extents.iter().map(|extent| extent.length).sum());

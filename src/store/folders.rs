@@ -4,6 +4,7 @@
 //! WORK-DIR/evenkeel@HOST_ADDRESS/   one server's, or `evenkeel@runs` for jobs run in one process
 //!     JOB/parts/NUMBER              tasks' standard output: the intermediate files
 //!     JOB/logs/NUMBER               their standard error
+//!     JOB/pieces/NUMBER             their standard input, if that was cut from a stream
 //!     JOB/output                    what the reduce stage wrote
 //!     JOB/mirror                    the submitter's files, if the server cannot see them
 //!     .trash-NUMBER                 on its way out

@@ -11,6 +11,7 @@ pub mod journal;
 pub mod records;
 pub mod resume;
 pub mod runs;
+mod shares;
 pub mod thread;
 
 pub use errors::cannot;

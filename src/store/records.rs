@@ -20,6 +20,10 @@ pub enum FileName {
     Log(u64),
     /// Taken over from an earlier `run`.
     Earlier(u64),
+    /// What a task reads, if that is in no file of the user's.
+    Piece(TaskId),
+    /// What several reducers wrote, until the job has ended.
+    Joined(u64),
     /// What the reduce stage wrote, once the job has ended.
     #[default]
     Output,
@@ -27,6 +31,7 @@ pub enum FileName {
 
 impl FileName {
     pub const PARTS: &str = "parts";
+    pub const PIECES: &str = "pieces";
     pub const MIRROR: &str = "mirror";
     /// In a mirror that has something for a client to collect.
     pub const RETURN_LIST: &str = "returned";
@@ -36,6 +41,8 @@ impl FileName {
             Self::Part(number) => format!("{}/{number:x}", Self::PARTS),
             Self::Log(number) => format!("logs/{number:x}"),
             Self::Earlier(number) => format!("earlier/{number:x}"),
+            Self::Piece(task) => format!("{}/{}", Self::PIECES, task.number()),
+            Self::Joined(number) => format!("{}/joined-{number:x}", Self::PARTS),
             Self::Output => "output".into(),
         })
     }
@@ -231,6 +238,20 @@ pub enum Request {
         folder: BytePath,
         outputs: Vec<(TaskId, Blob)>,
     },
+    /// Shares sorted outputs among reducers. Answered by `Divided`, likewise.
+    Divide {
+        job: JobId,
+        folder: BytePath,
+        outputs: Vec<Blob>,
+        reducers: usize,
+    },
+    /// Answered by `Joined`, likewise.
+    Join {
+        job: JobId,
+        folder: BytePath,
+        outputs: Vec<Blob>,
+        file: FileName,
+    },
     /// Answered by `Ended`.
     End(Box<EndedJob>),
     /// Replaces the record of a job that has ended.
@@ -259,6 +280,8 @@ pub enum Reply {
     },
     /// The outputs that are missing or damaged.
     Verified(JobId, Result<Vec<(TaskId, Blob)>, String>),
+    Divided(JobId, Result<Vec<Vec<Blob>>, String>),
+    Joined(JobId, FileName, Result<Blob, String>),
     Ended(Box<EndedJob>),
     Loaded(JobId, Result<Vec<Entry>, String>),
     Reopened(JobId, Result<Vec<Entry>, String>),
@@ -275,6 +298,8 @@ impl Reply {
             | Self::Accepted(job, _)
             | Self::Flushed(job)
             | Self::Verified(job, _)
+            | Self::Divided(job, _)
+            | Self::Joined(job, ..)
             | Self::Loaded(job, _)
             | Self::Reopened(job, _) => Some(*job),
         }

@@ -20,6 +20,7 @@ use super::janitor::{self, Janitor};
 use super::journal::{Change, Journal, JournalError, recover};
 use super::records::{Blob, EndedJob, Entry, FileName, Recovered, Reply, Request};
 use super::resume::Resumption;
+use super::shares;
 use crate::messages::mapreduce::{JobId, JobState, TaskId};
 use crate::work::path::BytePath;
 
@@ -187,7 +188,15 @@ impl Store {
                 (self.reply)(Reply::Flushed(job));
             }
             Request::Credit { link, credit } => (self.reply)(Reply::Credit { link, credit }),
-            Request::Verify { job, folder, outputs } => self.verify(job, folder, outputs),
+            Request::Verify { job, folder, outputs } => {
+                self.aside(move || damaged(&folder, outputs), move |damaged| Reply::Verified(job, damaged))
+            }
+            Request::Divide { job, folder, outputs, reducers } => {
+                self.aside(move || shares::divide(&folder, &outputs, reducers), move |it| Reply::Divided(job, it))
+            }
+            Request::Join { job, folder, outputs, file } => {
+                self.aside(move || shares::join(&folder, &outputs, file), move |it| Reply::Joined(job, file, it))
+            }
             Request::End(job) => self.end(job),
             Request::Amend(job) => {
                 self.changes.push((job.id(), Change::end(&job)));
@@ -232,17 +241,16 @@ impl Store {
         self.janitor.discard(folder.as_path(), path);
     }
 
-    fn verify(&self, job: JobId, folder: BytePath, outputs: Vec<(TaskId, Blob)>) {
+    /// Does something slow on a thread of its own.
+    fn aside<T>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+        answer: impl Fn(Result<T, String>) -> Reply + Copy + Send + 'static,
+    ) {
         let reply = self.reply.clone();
-        let check = move || {
-            let mut reader = BlobReader::new(&folder);
-            let damaged = outputs
-                .into_iter()
-                .filter_map(|it| reader.is_sound(&it.1).map(|is_sound| (!is_sound).then_some(it)).transpose());
-            reply(Reply::Verified(job, damaged.collect::<io::Result<_>>().map_err(|error| error.to_string())));
-        };
-        if let Err(error) = std::thread::Builder::new().name("verify".into()).spawn(check) {
-            (self.reply)(Reply::Verified(job, Err(format!("cannot start a thread: {error}"))));
+        let work = move || reply(answer(work().map_err(|error| error.to_string())));
+        if let Err(error) = std::thread::Builder::new().name("store-aside".into()).spawn(work) {
+            (self.reply)(answer(Err(format!("cannot start a thread: {error}"))));
         }
     }
 
@@ -387,6 +395,9 @@ impl Store {
         }
         let mirror = job.folder.as_path().join(FileName::MIRROR);
         let can_be_retried = job.summary.status.state != JobState::Done && job.summary.status.is_whole;
+        if !can_be_retried {
+            self.discard(&job.folder, &job.folder.as_path().join(FileName::PIECES));
+        }
         if !can_be_retried && !mirror.join(FileName::RETURN_LIST).exists() {
             self.discard(&job.folder, &mirror);
         }
@@ -412,4 +423,10 @@ impl Store {
             self.spent.insert(job);
         }
     }
+}
+
+fn damaged(folder: &BytePath, outputs: Vec<(TaskId, Blob)>) -> io::Result<Vec<(TaskId, Blob)>> {
+    let mut reader = BlobReader::new(folder);
+    let if_damaged = |it: (TaskId, Blob)| reader.is_sound(&it.1).map(|is_sound| (!is_sound).then_some(it)).transpose();
+    outputs.into_iter().filter_map(if_damaged).collect()
 }

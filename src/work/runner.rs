@@ -31,7 +31,11 @@ impl Work {
         }
     }
 
-    /// Whether each task is one file.
+    pub fn is_split(&self) -> bool {
+        matches!(self, Self::Command(commands) if commands.is_split)
+    }
+
+    /// Whether each task is one file, or a piece of one.
     pub fn is_of_files(&self) -> bool {
         match self {
             Self::Sentiment(_) => true,

@@ -14,6 +14,7 @@ use evenkeel::mapreduce::server::PolicyName;
 use evenkeel::messages::mapreduce::{JobId, NodeTally, TaskId};
 use evenkeel::messages::ring::Balance;
 use evenkeel::work::Resources;
+use evenkeel::work::command::Reducers;
 use mapreduce::{FilePlan, JobKind, JobPlan, NodePlan, Report, Scenario};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -72,7 +73,20 @@ fn no_file_is_lost_or_counted_twice_whatever_fails() {
             let needs = (kind == commands && rng.random()).then_some(needs);
             let halt = (kind == commands && is_mended && rng.random_bool(0.3)).then(|| rng.random_range(1..3));
             let is_unordered = matches!(kind, JobKind::Commands { reduces: false, .. }) && rng.random();
-            JobPlan { files, kind, needs, halt, is_unordered, submit_after, cancel_after, is_mended, reading_time }
+            let reducers = pick(rng, &[None, Some(Reducers::Auto), "3".parse().ok()]);
+            let reducers = reducers.filter(|_| matches!(kind, JobKind::Commands { reduces: true, .. }));
+            JobPlan {
+                files,
+                kind,
+                needs,
+                halt,
+                reducers,
+                is_unordered,
+                submit_after,
+                cancel_after,
+                is_mended,
+                reading_time,
+            }
         };
         let jobs = (0..1 + seed / 5 % 3).map(job).collect();
         let policy =

@@ -141,7 +141,7 @@ impl Stage {
                     Effect::ToNode(node, message) => self.show_to_node(node, &message),
                     Effect::ToClient(_, message) => self.show_to_client(&message),
                     Effect::HangUpOnNode(_) => unreachable!("no node calls twice"),
-                    Effect::Supply(..) | Effect::Land(_) | Effect::Survey(..) | Effect::Mirror { .. } => {
+                    Effect::Supply(..) | Effect::ReadPiece { .. } | Effect::Land(_) | Effect::Survey(..) | Effect::Mirror { .. } => {
                         unreachable!("no file travels")
                     }
                     Effect::Store(request) => events.extend(self.disk.perform(request).into_iter().map(Event::Store)),
@@ -167,6 +167,7 @@ impl Stage {
                 self.assigned.insert(*attempt, assignment.task_ids());
                 match &tasks[0].1 {
                     Payload::Input(_) => format!("Assign #{} {:?}", attempt.0, numbers(&assignment.task_ids())),
+                    Payload::Runs(runs) => format!("Assign #{}, the reduce of runs {runs:?}", attempt.0),
                     Payload::Intermediate(names) => format!("Assign #{}, the reduce of files {names:?}", attempt.0),
                 }
             }

@@ -62,7 +62,7 @@ pub enum Effect {
     /// Queue it for a thread. Answered once, by `Finished`, `Recalled` or `Lacks`.
     Run(Ticket, Assignment, Reservation),
     /// It is empty at the end.
-    Input(Ticket, Vec<u8>),
+    Input(Ticket, Result<Vec<u8>, String>),
     Proceed(Ticket),
     /// Take it back, if no thread has started it.
     Recall(Ticket),
@@ -177,11 +177,8 @@ impl Compute {
             }
             ServerToCompute::Assign(assignment) => self.on_assignment(now, assignment),
             ServerToCompute::Cancel { attempt, tasks } => self.cancel(attempt, tasks),
-            ServerToCompute::Input(attempt, bytes) => {
-                if let Some(&ticket) = self.tickets(attempt).first() {
-                    self.effects.push(Effect::Input(ticket, bytes));
-                }
-            }
+            ServerToCompute::Input(attempt, bytes) => self.on_input(attempt, Ok(bytes)),
+            ServerToCompute::InputLost(attempt, why) => self.on_input(attempt, Err(why)),
             ServerToCompute::Credit(credit) => self.outbox.grant(credit),
             ServerToCompute::Parcel(fragments) => self.effects.push(Effect::Unpack(fragments)),
             ServerToCompute::Release(job) => {
@@ -191,6 +188,12 @@ impl Compute {
                 self.statistics.show();
             }
             ServerToCompute::Refused(why) => self.on_refused(now, &why),
+        }
+    }
+
+    fn on_input(&mut self, attempt: AttemptId, input: Result<Vec<u8>, String>) {
+        if let Some(&ticket) = self.tickets(attempt).first() {
+            self.effects.push(Effect::Input(ticket, input));
         }
     }
 

@@ -27,7 +27,10 @@ impl Prefetch {
 
     /// What a job that `sends_more` needs besides its inputs is of unknown size, and taken to be large.
     pub fn next_order(&mut self, threads: usize, sends_more: impl Fn(JobId) -> bool) -> Option<(JobId, Order)> {
-        let size_of = |(_, payload): &(_, Payload)| if let Payload::Input(input) = payload { input.size } else { 0 };
+        let size_of = |(_, payload): &(_, Payload)| match payload {
+            Payload::Input(input) if input.piece.is_none() => input.size,
+            _ => 0,
+        };
         let (next, _) = self.waiting.values().next()?;
         let size = if sends_more(next.job) {
             SMALL

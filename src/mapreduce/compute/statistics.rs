@@ -56,6 +56,7 @@ impl Statistics {
         for (_, payload) in &assignment.tasks {
             match payload {
                 Payload::Input(input) => tracing::debug!("{} {verb} {}", self.node, first_value(input)),
+                Payload::Runs(runs) => tracing::debug!("{} {verb} a reducer, of {} sorted runs", self.node, runs.len()),
                 Payload::Intermediate(names) => {
                     let (count, first) = (names.len(), &names[..names.len().min(NAMES_SHOWN)]);
                     tracing::debug!("{} {verb} the sort, of {count} intermediate files, from {first:x?}", self.node);

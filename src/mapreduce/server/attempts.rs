@@ -1,9 +1,9 @@
 //! One node's try at some tasks of one job.
 
-use super::feed::Feed;
+use super::intake::Intake;
 use crate::machine::LinkId;
 use crate::messages::Time;
-use crate::messages::mapreduce::{JobId, TaskId, Window};
+use crate::messages::mapreduce::{JobId, TaskId};
 
 pub struct Attempt {
     pub job: JobId,
@@ -21,8 +21,8 @@ pub struct Attempt {
     pub prompt: Vec<TaskId>,
     /// The tasks that the node holds off its pool.
     pub stalled: Vec<TaskId>,
-    /// What a reduce has yet to be sent, and its credit.
-    pub input: Option<Box<(Feed, Window)>>,
+    /// What it may yet ask to be sent.
+    pub intake: Option<Box<Intake>>,
 }
 
 /// Some of an attempt's tasks.

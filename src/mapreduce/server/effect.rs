@@ -1,9 +1,11 @@
 //! What goes into the server's machine, and what comes out.
 
+use std::sync::Arc;
+
 use crate::machine::{LinkEvent, LinkId};
 use crate::messages::mapreduce::{
-    AttemptId, ClientToServer, ComputeToServer, FileRequest, JobId, JobState, LogPage, Origin, ServerToClient,
-    ServerToCompute, Stream, TaskId,
+    AttemptId, ClientToServer, ComputeToServer, FileRequest, Input, JobId, JobSpec, JobState, LogPage, Origin,
+    ServerToClient, ServerToCompute, Stream, TaskId,
 };
 use crate::store::records::{Extent, Reply, Request, Returned, Supply};
 use crate::work::Fingerprint;
@@ -29,6 +31,14 @@ pub enum Effect {
         reader: Reader,
         folder: BytePath,
         extents: Vec<Extent>,
+    },
+    /// The next chunk of a piece of a file. Answered by `Read`.
+    ReadPiece {
+        attempt: AttemptId,
+        spec: Arc<JobSpec>,
+        folder: BytePath,
+        input: Arc<Input>,
+        from: u64,
     },
     /// For whatever sends this node its files.
     Supply(LinkId, Supply),
@@ -58,7 +68,7 @@ pub enum Newcomers {
 /// Whom a read is for.
 #[derive(Debug)]
 pub enum Reader {
-    Reduce(AttemptId),
+    Task(AttemptId),
     /// The number tells a client's follower from an earlier one.
     Follower(LinkId, u64),
     /// With the page that the bytes are for.

@@ -15,7 +15,8 @@ pub enum ReadError {
 
 #[derive(Default)]
 pub struct Feed {
-    blobs: VecDeque<Blob>,
+    /// Each with whether its first line is to be left out, and has yet to be passed.
+    blobs: VecDeque<(Blob, bool)>,
     /// Of the part of the first blob that has been read.
     so_far: Checksum,
     /// The length of the read that is under way.
@@ -23,9 +24,9 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn push(&mut self, blob: Blob) {
+    pub fn push(&mut self, blob: Blob, without_first_line: bool) {
         if !blob.is_empty() {
-            self.blobs.push_back(blob);
+            self.blobs.push_back((blob, without_first_line));
         }
     }
 
@@ -39,7 +40,7 @@ impl Feed {
             return None;
         }
         let (mut extents, mut room, mut passed) = (Vec::<Extent>::new(), CHUNK, self.so_far.length);
-        for blob in &self.blobs {
+        for (blob, _) in &self.blobs {
             let (offset, length) = (blob.offset + passed, (blob.checksum.length - passed).min(room as u64) as usize);
             match extents.last_mut() {
                 Some(last) if last.file == blob.file && last.offset + last.length as u64 == offset => {
@@ -59,16 +60,22 @@ impl Feed {
     /// A blob of more than a chunk is known to be sound only with its last.
     pub fn on_read(&mut self, read: Result<Vec<u8>, String>) -> Result<Vec<u8>, ReadError> {
         let expected = self.reading.take();
-        let bytes = read.map_err(ReadError::Unreadable)?;
+        let mut bytes = read.map_err(ReadError::Unreadable)?;
         if expected != Some(bytes.len()) {
             return Err(ReadError::Damaged);
         }
-        let mut rest = &bytes[..];
-        while let Some(blob) = self.blobs.front().filter(|_| !rest.is_empty()) {
-            let (part, later) =
-                rest.split_at((blob.checksum.length - self.so_far.length).min(rest.len() as u64) as usize);
-            self.so_far.add(part);
-            rest = later;
+        let (mut start, mut kept) = (0, 0);
+        while let Some((blob, skips)) = self.blobs.front_mut().filter(|_| start < bytes.len()) {
+            let end = start + (blob.checksum.length - self.so_far.length).min((bytes.len() - start) as u64) as usize;
+            self.so_far.add(&bytes[start..end]);
+            if *skips {
+                let newline = memchr::memchr(b'\n', &bytes[start..end]);
+                (start, *skips) = (newline.map_or(end, |at| start + at + 1), newline.is_none());
+            }
+            if kept < start {
+                bytes.copy_within(start..end, kept);
+            }
+            (start, kept) = (end, kept + end - start);
             if self.so_far.length == blob.checksum.length {
                 if std::mem::take(&mut self.so_far) != blob.checksum {
                     return Err(ReadError::Damaged);
@@ -76,12 +83,7 @@ impl Feed {
                 self.blobs.pop_front();
             }
         }
+        bytes.truncate(kept);
         Ok(bytes)
-    }
-}
-
-impl FromIterator<Blob> for Feed {
-    fn from_iter<I: IntoIterator<Item = Blob>>(blobs: I) -> Self {
-        Self { blobs: blobs.into_iter().filter(|blob| !blob.is_empty()).collect(), ..Self::default() }
     }
 }

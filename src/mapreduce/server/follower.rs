@@ -37,12 +37,16 @@ pub struct Follower {
     sent: Position,
     told: Option<JobStatus>,
     place: Place,
+    /// How many tasks' outputs it has sent whole.
+    pub delivered: usize,
 }
 
 /// How far we have read, which is behind the client while we catch up with it.
 struct Place {
     next_notice: usize,
     next_output: usize,
+    /// Whether any of those before it was not empty.
+    has_output: bool,
     /// The feed has one stream at a time, so that no task's bytes come between another's.
     feed: Feed,
     stream: Stream,
@@ -55,14 +59,14 @@ struct Place {
 
 impl Place {
     fn start() -> Self {
-        let (feed, failure, output) = Default::default();
-        Self { next_notice: 0, next_output: 0, feed, stream: Stream::Output, failure, output, errors: 0, failures: 0 }
+        let (next_notice, next_output, has_output, feed, failure, output, errors, failures) = Default::default();
+        Self { next_notice, next_output, has_output, feed, stream: Stream::Output, failure, output, errors, failures }
     }
 }
 
 impl Follower {
     pub fn new(from: Position, wants_timeline: bool) -> Self {
-        Self { wants_timeline, window: Window::full(), sent: from, told: None, place: Place::start() }
+        Self { wants_timeline, window: Window::full(), sent: from, told: None, place: Place::start(), delivered: 0 }
     }
 
     pub fn wants_timeline(&self) -> bool {
@@ -95,6 +99,7 @@ impl Follower {
             if !self.place.feed.is_empty() {
                 return Ok(self.place.feed.next_read().map(Step::Read));
             }
+            self.delivered = self.place.next_output;
             if let Some(failure) = self.place.failure.take() {
                 self.place.failures += 1;
                 if self.place.failures > self.sent.failures {
@@ -112,7 +117,7 @@ impl Follower {
         let notices = view.results.map_or(&[][..], |results| &results.notices[self.place.next_notice..]);
         for notice in notices.iter().take(PAGE) {
             self.place.next_notice += 1;
-            self.place.feed.push(notice.errors);
+            self.place.feed.push(notice.errors, false);
             self.place.failure = notice.failure.clone();
             if notice.failure.is_some() {
                 break;
@@ -135,13 +140,14 @@ impl Follower {
                     MapResult::Open | MapResult::Failed => {}
                     MapResult::Done { output } => {
                         bytes += output.checksum.length;
-                        place.feed.push(output);
+                        place.feed.push(output, results.spec.has_output_header && place.has_output);
+                        place.has_output |= !output.is_empty();
                     }
                 }
                 place.next_output += 1;
             }
         } else if let Some(result) = result.filter(|_| first == 0) {
-            place.feed.push(result);
+            place.feed.push(result, false);
             place.next_output = 1;
         }
         place.next_output > first

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use super::cluster::Cluster;
 use super::effect::Newcomers;
-use super::feed::{Feed, ReadError};
+use super::feed::ReadError;
 use super::history::{History, Live, NODES_LOST, Pace, Setback, SetbackKind};
+use super::intake::Intake;
 use super::job_nodes::{Exclusion, JobNodes, Takers};
 use super::job_store::JobStore;
 use super::nodes::{Node, Nodes, Requirement};
 use super::queue::Demand;
+use super::reduction::{self, Reduction};
 use super::remains::{Remains, Stop};
 use super::results::{MapResult, Results};
 use super::source::Source;
@@ -22,6 +24,7 @@ use crate::messages::mapreduce::{
     TaskRun, Trace,
 };
 use crate::store::records::{Blob, Completed, Entry, FileName, Returned};
+use crate::work::piece::Kept;
 use crate::work::{Fingerprint, GRACE, TaskError};
 
 /// By this long after we lose a node, it has stopped its commands, if it is running at all.
@@ -53,6 +56,8 @@ pub struct Job {
     manner: Manner,
     results: Results,
     stage: Stage,
+    /// Once the maps are done.
+    reduction: Option<Reduction>,
     nodes: JobNodes,
     source: Source,
     store: JobStore,
@@ -83,6 +88,7 @@ impl Job {
             id,
             manner,
             stage: Stage::new(StageKind::Map, results.spec.map_rules()),
+            reduction: None,
             nodes: JobNodes::new(Requirement::of(&results.spec)),
             store: JobStore::new(id, results.folder.clone(), results.unused_file),
             source: Source::of(&results),
@@ -135,9 +141,18 @@ impl Job {
         self.source.is_accepted
     }
 
+    pub fn lacks_inputs(&self) -> bool {
+        !self.source.is_sealed
+    }
+
     /// The offset of the inputs that it is ready for.
-    pub fn wants_inputs(&self) -> Option<usize> {
-        (!self.source.is_sealed && self.source.received == self.results.inputs.len()).then_some(self.source.received)
+    pub fn wants_inputs(&self, nodes: &Nodes) -> Option<usize> {
+        self.source.wanted(&self.results, self.seats(nodes))
+    }
+
+    /// How many of its tasks could run at once.
+    fn seats(&self, nodes: &Nodes) -> usize {
+        nodes.threads() / (self.results.spec.needs.cpus as usize).max(1)
     }
 
     /// While it is, its outputs may be replaced.
@@ -176,6 +191,17 @@ impl Job {
 
     pub fn on_accepted(&mut self) {
         self.source.is_accepted = true;
+    }
+
+    /// A client has been sent the outputs up to this place.
+    pub fn on_delivered(&mut self, place: usize) {
+        for place in self.source.deliver(place) {
+            if let Some(MapResult::Done { output }) = self.results.in_delivery_order(place)
+                && !output.is_empty()
+            {
+                self.store.remove(output.file);
+            }
+        }
     }
 
     pub fn refuse(&mut self) {
@@ -222,19 +248,13 @@ impl Job {
         self.results.timeline.push(trace);
     }
 
-    /// The task's payload and, for a reduce, what it is to be fed.
-    pub fn payload(&self, task: TaskId) -> (Payload, Option<Feed>) {
+    /// The task's payload, and what it may ask to be sent.
+    pub fn payload(&self, task: TaskId) -> (Payload, Option<Intake>) {
         if let Some(input) = self.results.inputs.get(task.index()) {
-            return (Payload::Input(input.clone()), None);
+            return (Payload::Input(input.clone()), Intake::of_map(task, input));
         }
-        let mut blobs = Vec::from_iter(self.results.outputs().map(|(_, blob)| blob));
-        if self.results.spec.reduce() == Some(Reduce::WhatThereIs) {
-            blobs.sort_unstable_by_key(|blob| (blob.file, blob.offset));
-        }
-        let number = |blob: &Blob| if let FileName::Part(number) = blob.file { Some(number) } else { None };
-        let mut names = Vec::from_iter(blobs.iter().filter_map(number));
-        names.dedup();
-        (Payload::Intermediate(names), Some(blobs.into_iter().collect()))
+        let (payload, feed) = reduction::payload(&self.shares()[self.reducer(task)], &self.results.spec);
+        (payload, Some(Intake::of_feed(feed)))
     }
 
     pub fn on_chunk(&mut self, attempt: AttemptId, task: TaskId, chunk: Chunk) {
@@ -310,23 +330,23 @@ impl Job {
 
     fn note_done(&mut self, node: String, tasks: Vec<Completed>) {
         match tasks[..] {
-            [done] if self.is_reduce(done.task) => self.end_reduce(done.errors, Stop::Finished(Some(done.output))),
+            [done] if self.is_reduce(done.task) => self.on_reduced(done),
             _ => self.store.note(Entry::Done { node, tasks }),
         }
     }
 
     fn note_failed(&mut self, node: String, why: String, attempt: Completed) {
         if self.is_reduce(attempt.task) {
-            return self
-                .end_reduce(attempt.errors, Stop::Failed(format!("the sort or reduce step failed on {node}: {why}")));
+            let step = match self.shares().len() {
+                count @ 2.. => format!("reducer {} of {count}", self.reducer(attempt.task) + 1),
+                _ => "the sort or reduce step".into(),
+            };
+            self.store.note(Entry::ReduceErrors(attempt.errors));
+            return self.stop(Stop::Failed(format!("{step} failed on {node}: {why}")));
         }
         tracing::debug!("job {}: task {} failed on {node}: {why}", self.id, attempt.task.number());
         self.failures += 1;
         self.store.note(Entry::Failed { node, error: why, attempt });
-    }
-
-    fn is_reduce(&self, task: TaskId) -> bool {
-        task.index() >= self.results.inputs.len()
     }
 
     pub fn take_returned(&mut self) -> Vec<Returned> {
@@ -353,7 +373,8 @@ impl Job {
         started: Time,
     ) -> Completed {
         let (task, is_result) = (outcome.task, outcome.error.is_none());
-        let alone = self.stage.kind == StageKind::Reduce || (self.manner.file_for_each_task && !output.is_empty());
+        let file_for_each = self.manner.file_for_each_task || self.results.spec.is_fleeting;
+        let alone = self.stage.kind == StageKind::Reduce || (file_for_each && !output.is_empty());
         let output = self.store.keep((attempt, task, Stream::Output), output, alone && is_result);
         let errors = self.store.keep((attempt, task, Stream::Errors), errors, false);
         let (usage, inputs) = outcome.command.unzip();
@@ -457,6 +478,7 @@ impl Job {
                     reopened.extend(tasks.iter().filter(|&&task| !self.results.is_open(task)));
                     self.is_verifying = false;
                 }
+                Entry::Done { tasks, .. } if self.results.spec.is_paced => self.drop_pieces(tasks),
                 // These are made from the results, and not the other way round.
                 Entry::Timeline { .. } => continue,
                 _ => {}
@@ -465,6 +487,15 @@ impl Job {
         }
         if self.stop.is_none() {
             self.queue_open(reopened.into_iter().chain((known..self.results.maps.len() as u32).map(TaskId)));
+        }
+    }
+
+    fn drop_pieces(&mut self, tasks: &[Completed]) {
+        for Completed { task, .. } in tasks {
+            let piece = self.results.inputs.get(task.index()).and_then(|input| input.piece.as_ref());
+            if piece.is_some_and(|piece| matches!(piece.kept, Kept::Stored(_))) {
+                self.store.remove(FileName::Piece(*task));
+            }
         }
     }
 
@@ -485,8 +516,9 @@ impl Job {
         if self.repairs > MOST_REPAIRS {
             return self.stop(Stop::Failed(format!("{error}, time after time; is {} sound?", self.results.folder)));
         }
+        self.reduction = None;
         if self.stage.kind == StageKind::Reduce {
-            if self.stage.rules.repeats == Repeats::Avoided {
+            if self.stage.rules.repeats == Repeats::Avoided && self.stage.undecided() > 0 {
                 self.pause_until(now + COMMANDS_STOP_WITHIN);
             }
             self.abandon_stage();
@@ -520,6 +552,52 @@ impl Job {
         }
     }
 
+    // The reduce stage.
+
+    fn is_reduce(&self, task: TaskId) -> bool {
+        task.index() >= self.results.inputs.len()
+    }
+
+    fn reducer(&self, task: TaskId) -> usize {
+        task.index() - self.results.inputs.len()
+    }
+
+    fn shares(&self) -> &[Vec<Blob>] {
+        self.reduction.as_ref().map_or(&[], Reduction::shares)
+    }
+
+    fn reduce_by(&mut self, reduction: Reduction) {
+        self.stage = Stage::new(StageKind::Reduce, self.results.spec.reduce_rules());
+        for reducer in 0..self.reduction.insert(reduction).shares().len() {
+            self.stage.add(TaskId((self.results.inputs.len() + reducer) as u32), 0);
+        }
+        self.nodes.readmit_all();
+    }
+
+    pub fn on_divided(&mut self, shares: Result<Vec<Vec<Blob>>, String>, now: Time) {
+        match shares {
+            _ if self.stop.is_some() || !matches!(self.reduction, Some(Reduction::Dividing)) => {}
+            Ok(shares) => self.reduce_by(Reduction::of_shares(shares)),
+            Err(why) => self.on_damage(&ReadError::Unreadable(why), now),
+        }
+    }
+
+    fn on_reduced(&mut self, done: Completed) {
+        self.store.note(Entry::ReduceErrors(done.errors));
+        let reducer = self.reducer(done.task);
+        if let Some(reduction) = self.reduction.as_mut().filter(|_| self.stop.is_none())
+            && let Some(result) = reduction.on_output(reducer, done.output, &self.results, &mut self.store)
+        {
+            self.stop(Stop::Finished(Some(result)));
+        }
+    }
+
+    pub fn on_joined(&mut self, file: FileName, joined: Result<Blob, String>) {
+        if matches!(self.reduction, Some(Reduction::Joining(ours)) if ours == file) {
+            self.stop(joined.map_or_else(Stop::Failed, |result| Stop::Finished(Some(result))));
+        }
+    }
+
     // Stages, and the end.
 
     /// Does whatever is due. It is called after anything has happened to the job.
@@ -543,7 +621,7 @@ impl Job {
             self.stop(Stop::Failed(format!("--halt started no more tasks, since {} had failed", self.failures)));
         }
         let is_waiting = !self.source.is_accepted || self.is_verifying || !self.landing.is_empty();
-        if self.stop.is_some() || self.stage.undecided() > 0 || is_waiting {
+        if self.stop.is_some() || self.stage.undecided() > 0 || is_waiting || self.reduction.is_some() {
             return;
         }
         if self.results.has_open_maps() {
@@ -551,13 +629,12 @@ impl Job {
         }
         match self.results.spec.reduce() {
             None => self.stop(Stop::Finished(None)),
-            Some(Reduce::AllInOrder) if self.results.failed > 0 => {
+            Some(Reduce::AllInOrder | Reduce::ByKey(_)) if self.results.failed > 0 => {
                 self.stop(Stop::Failed("the reduce command was not run, because tasks failed".into()));
             }
-            Some(_) => {
-                self.stage = Stage::new(StageKind::Reduce, self.results.spec.reduce_rules());
-                self.stage.add(TaskId(self.results.maps.len() as u32), 0);
-                self.nodes.readmit_all();
+            Some(reduce) => {
+                let reduction = Reduction::begin(reduce, &self.results, self.seats(cluster.nodes), &mut self.store);
+                self.reduce_by(reduction);
             }
         }
     }
@@ -592,11 +669,6 @@ impl Job {
         let without_takers =
             || cluster.nodes.iter().find_map(too_small).unwrap_or_else(|| "no host can be used".into());
         mistake.or_else(|| is_final.then(without_takers))
-    }
-
-    fn end_reduce(&mut self, errors: Blob, stop: Stop) {
-        self.store.note(Entry::ReduceErrors(errors));
-        self.stop(stop);
     }
 
     /// The first reason stands.

@@ -73,9 +73,13 @@ impl JobStore {
     pub fn discard(&mut self, attempt: AttemptId, task: TaskId) {
         for stream in [Stream::Output, Stream::Errors, Stream::Files] {
             if let Some(Blob { file, .. }) = self.arriving.remove(&(attempt, task, stream)) {
-                self.requests.push(Request::Discard { folder: self.folder.clone(), file });
+                self.remove(file);
             }
         }
+    }
+
+    pub fn remove(&mut self, file: FileName) {
+        self.requests.push(Request::Discard { folder: self.folder.clone(), file });
     }
 
     pub fn note(&mut self, entry: Entry) {
@@ -100,6 +104,14 @@ impl JobStore {
 
     pub fn verify(&mut self, outputs: Vec<(TaskId, Blob)>) {
         self.requests.push(Request::Verify { job: self.job, folder: self.folder.clone(), outputs });
+    }
+
+    pub fn divide(&mut self, outputs: Vec<Blob>, reducers: usize) {
+        self.requests.push(Request::Divide { job: self.job, folder: self.folder.clone(), outputs, reducers });
+    }
+
+    pub fn join(&mut self, outputs: Vec<Blob>, file: FileName) {
+        self.requests.push(Request::Join { job: self.job, folder: self.folder.clone(), outputs, file });
     }
 
     pub fn take_requests(&mut self) -> Vec<Request> {

@@ -173,7 +173,7 @@ impl Jobs {
     }
 
     pub fn end_abandoned(&mut self, is_attended: impl Fn(JobId) -> bool) {
-        for id in Vec::from_iter(self.scheduler.jobs().filter(|job| job.wants_inputs().is_some()).map(Job::id)) {
+        for id in Vec::from_iter(self.scheduler.jobs().filter(|job| job.lacks_inputs()).map(Job::id)) {
             if is_attended(id) {
                 self.unattended.remove(&id);
             } else if *self.unattended.entry(id).or_insert(self.now) + CLIENT_RETURNS_WITHIN < self.now {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::clients::{Awaited, Clients};
+use super::clients::{Awaited, ClientState, Clients};
 use super::cluster::Cluster;
 use super::effect::{Effect, Event, Reader};
 use super::follower::{FollowError, Follower, Step, View};
@@ -151,14 +151,33 @@ impl Server {
             self.loaded.insert(job, None);
             self.jobs.ask(Request::Load(job));
         }
-        if let Some(answer) = awaited.map(|awaited| self.answer(client, job, awaited)).transpose()?.flatten() {
+        self.answer_if_due(client)?;
+        self.advance_follower(client, job).or_else(|error| self.on_undeliverable(job, error))?;
+        self.drop_delivered(client, job)
+    }
+
+    /// What a fleeting job has delivered makes room for more of its input.
+    fn drop_delivered(&mut self, client: LinkId, job: JobId) -> Result<(), Refusal> {
+        if self.jobs.scheduler.job(job).is_some_and(|job| job.results().spec.is_fleeting)
+            && let Some((_, follower)) = &self.clients.attend(client, job).follower
+        {
+            self.jobs.scheduler.update(job, |job| job.on_delivered(follower.delivered));
+            self.answer_if_due(client)?;
+        }
+        Ok(())
+    }
+
+    fn answer_if_due(&mut self, client: LinkId) -> Result<(), Refusal> {
+        if let Some(&mut ClientState { job, awaited: Some(awaited), .. }) = self.clients.get_mut(client)
+            && let Some(answer) = self.answer(client, job, awaited)?
+        {
             self.clients.attend(client, job).awaited = match answer {
                 Effect::ToClient(_, ServerToClient::More(offset)) => Some(Awaited::Acceptance(Some(offset))),
                 _ => None,
             };
             self.effects.push(answer);
         }
-        self.advance_follower(client, job).or_else(|error| self.on_undeliverable(job, error))
+        Ok(())
     }
 
     /// Nothing if it is too soon.
@@ -169,7 +188,8 @@ impl Server {
                 Some(ServerToClient::Accepted)
             }
             Awaited::Acceptance(asked) => {
-                running.and_then(Job::wants_inputs).filter(|&offset| Some(offset) != asked).map(ServerToClient::More)
+                let wanted = running.and_then(|job| job.wants_inputs(self.jobs.scheduler.nodes()));
+                wanted.filter(|&offset| Some(offset) != asked).map(ServerToClient::More)
             }
             Awaited::End => ended.map(|ended| ServerToClient::Stopped(ended.summary.status.clone())),
             Awaited::Tasks { from, without_done } => {
@@ -337,6 +357,8 @@ impl Server {
                 self.rewind_followers(id);
                 self.jobs.scheduler.update(id, |job| job.on_verified(damaged));
             }
+            Reply::Divided(_, shares) => self.jobs.scheduler.update(id, |job| job.on_divided(shares, self.now)),
+            Reply::Joined(_, file, joined) => self.jobs.scheduler.update(id, |job| job.on_joined(file, joined)),
             Reply::Accepted(_, accepted) => self.jobs.on_accepted(id, accepted)?,
             Reply::Ended(ended) => self.jobs.on_ended(ended),
             Reply::Loaded(_, entries) => self.on_loaded(id, entries)?,
@@ -380,6 +402,8 @@ impl Server {
         self.jobs.scheduler.dispatch();
         for client in self.clients.all() {
             self.report_progress(client);
+            // A node that has joined makes room for more of a paced job's input.
+            self.or_refuse(client, |server| server.answer_if_due(client));
         }
         self.jobs.forget_expired(|job| self.clients.attends(job));
         if self.log_due <= self.now {
@@ -415,7 +439,7 @@ impl Machine for Server {
                 self.or_refuse(client, |it| it.on_read(client, number, read))
             }
             Event::Read(Reader::Log(client, page, stream), read) => self.on_log_read(client, page, stream, read),
-            Event::Read(Reader::Reduce(attempt), read) => self.jobs.scheduler.on_read(attempt, read),
+            Event::Read(Reader::Task(attempt), read) => self.jobs.scheduler.on_read(attempt, read),
             Event::Store(reply) => self.on_reply(reply),
             Event::Landed(job, task, landed) => self.jobs.scheduler.update(job, |job| job.on_landed(task, landed)),
             Event::Expect(newcomers) => self.jobs.scheduler.expect(newcomers),

@@ -33,6 +33,9 @@
 //! order and at the client's pace. The reduce stage reads the same bytes the same way (`feed`). Both check
 //! them, and a task whose bytes were damaged on disk is open again.
 //!
+//! **A reduce task is a task like any other.** With `--by-key` there are several, and the `reduction` gives each a
+//! range of the keys. What one reads, like a piece that a node cannot see, comes through its attempt's `intake`.
+//!
 //! # Who is to blame
 //!
 //! A task that a node was *unable* to do may be a bad file or a bad node. It goes to other nodes, and is
@@ -53,6 +56,7 @@ mod ended;
 mod feed;
 mod follower;
 mod history;
+mod intake;
 mod job;
 mod job_nodes;
 mod job_store;
@@ -61,6 +65,7 @@ mod machine;
 mod nodes;
 mod policy;
 mod queue;
+mod reduction;
 mod refusal;
 mod remains;
 mod results;

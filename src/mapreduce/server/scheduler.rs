@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::attempts::{Attempt, Share};
 use super::cluster::Cluster;
-use super::effect::{Effect, Newcomers, Reader};
+use super::effect::{Effect, Newcomers};
 use super::history::Pace;
 use super::job::{COMMANDS_STOP_WITHIN, Interruption, Job, Manner};
 use super::nodes::{Node, Nodes, Requirement};
@@ -20,7 +20,7 @@ use crate::machine::LinkId;
 use crate::messages::Time;
 use crate::messages::mapreduce::{
     Assignment, AttemptEnd, AttemptId, AttemptKind, ComputeToServer, Introduction, JobId, Order, Report,
-    ServerToCompute, TaskId, Trace, Window,
+    ServerToCompute, TaskId, Trace,
 };
 use crate::store::records::{Ordered, Request, Supply};
 use crate::work::Resources;
@@ -348,46 +348,39 @@ impl Scheduler {
         self.follow_up(job_id);
     }
 
-    // What a reduce reads.
+    // What an attempt reads.
 
     fn on_credit(&mut self, id: AttemptId, credit: usize) {
-        if let Some(input) = self.attempts.get_mut(&id).and_then(|attempt| attempt.input.as_mut()) {
-            input.1.grant(credit);
+        if let Some(intake) = self.attempts.get_mut(&id).and_then(|attempt| attempt.intake.as_mut()) {
+            intake.grant(credit);
         }
-        self.feed_reduce(id);
+        self.feed(id);
     }
 
     pub fn on_read(&mut self, id: AttemptId, read: Result<Vec<u8>, String>) {
-        let Some(Attempt { job, node, input: Some(input), .. }) = self.attempts.get_mut(&id) else { return };
-        let (job, node, (feed, window)) = (*job, *node, &mut **input);
-        match feed.on_read(read) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        let Attempt { job, node, is_reduce, intake: Some(ref mut intake), .. } = *attempt else { return };
+        match intake.on_read(read) {
             Ok(bytes) => {
-                window.spend(bytes.len());
-                self.send(node, ServerToCompute::Input(id, bytes));
-                self.feed_reduce(id);
+                if !bytes.is_empty() {
+                    self.send(node, ServerToCompute::Input(id, bytes));
+                }
+                self.feed(id);
             }
-            Err(error) => _ = self.with_job(job, |job, cluster| job.on_damage(&error, cluster.now)),
+            Err(error) if is_reduce => _ = self.with_job(job, |job, cluster| job.on_damage(&error, cluster.now)),
+            Err(error) => {
+                attempt.intake = None;
+                self.send(node, ServerToCompute::InputLost(id, format!("the server cannot send its piece: {error}")));
+            }
         }
     }
 
-    fn feed_reduce(&mut self, id: AttemptId) {
+    fn feed(&mut self, id: AttemptId) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
-        let (Some((feed, window)), Some(Running { job, .. })) =
-            (attempt.input.as_deref_mut(), self.jobs.get(&attempt.job))
-        else {
-            return;
-        };
-        if feed.is_empty() {
-            attempt.input = None;
+        if attempt.intake.take_if(|intake| intake.is_over()).is_some() {
             self.effects.push(Effect::ToNode(attempt.node, ServerToCompute::Input(id, Vec::new())));
-        } else if window.is_open()
-            && let Some(extents) = feed.next_read()
-        {
-            self.effects.push(Effect::Read {
-                reader: Reader::Reduce(id),
-                folder: job.results().folder.clone(),
-                extents,
-            });
+        } else if let (Some(intake), Some(Running { job, .. })) = (&mut attempt.intake, self.jobs.get(&attempt.job)) {
+            self.effects.extend(intake.next_read(id, job.results()));
         }
     }
 
@@ -444,11 +437,11 @@ impl Scheduler {
         }
 
         let mut assignment = Assignment { attempt: id, job: job_id, terms: placement.terms, tasks: Vec::new() };
-        let (is_reduce, mut input) = (job.stage().kind == StageKind::Reduce, None);
+        let (is_reduce, mut intake) = (job.stage().kind == StageKind::Reduce, None);
         for &task in &tasks {
-            let (payload, feed) = job.payload(task);
+            let payload;
+            (payload, intake) = job.payload(task);
             assignment.tasks.push((task, payload));
-            input = feed.map(|feed| Box::new((feed, Window::empty())));
         }
         let news = News::Assigned { tasks: tasks.len(), are_fresh: placement.demand.is_fresh() };
         self.policy.on_news(job_id, node, news, self.now);
@@ -469,7 +462,7 @@ impl Scheduler {
                 fetches: false,
                 prompt,
                 stalled,
-                input,
+                intake: intake.map(Box::new),
             },
         );
         self.change_attempt(id, |attempt| attempt.prompt = tasks);

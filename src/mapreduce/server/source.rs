@@ -1,5 +1,6 @@
 //! How far a job's list of inputs has come, which is ahead of what the journal has.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::results::Results;
@@ -9,6 +10,9 @@ use crate::messages::mapreduce::{Input, InputPage, MOST_ARGUMENT_BYTES, MOST_TAS
 /// A list that has not grown for this long is waiting for something, perhaps for ever.
 const PAUSE: Duration = Duration::from_secs(1);
 
+/// How many pieces a paced job may hold for each task that could run, and besides. So tasks can end out of order.
+const AHEAD: usize = 4;
+
 #[derive(Debug, thiserror::Error)]
 #[error("a job can have at most {MOST_TASKS} tasks, with {} GiB of arguments", MOST_ARGUMENT_BYTES >> 30)]
 pub struct TooLarge;
@@ -17,6 +21,8 @@ pub struct Source {
     pub received: usize,
     pub is_sealed: bool,
     pub is_accepted: bool,
+    /// How many outputs of a fleeting job a client has been sent.
+    delivered: usize,
     bytes: usize,
     /// When the first and the latest page came.
     pages: Option<[Time; 2]>,
@@ -32,9 +38,28 @@ impl Source {
             received: inputs.len(),
             is_sealed: *is_sealed,
             is_accepted: *is_sealed,
+            delivered: 0,
             bytes: bytes_of(inputs),
             pages: None,
         }
+    }
+
+    /// The offset of the inputs that the job is ready for. It could run `seats` tasks at once.
+    pub fn wanted(&self, results: &Results, seats: usize) -> Option<usize> {
+        let gone = match &results.spec {
+            spec if !spec.is_fleeting || spec.reduce().is_some() => results.completed + results.failed,
+            spec if spec.is_unordered => self.delivered + results.failed,
+            _ => self.delivered,
+        };
+        let has_room = !results.spec.is_paced || self.received.saturating_sub(gone) < AHEAD * (seats + 1);
+        (has_room && !self.is_sealed && self.received == results.inputs.len()).then_some(self.received)
+    }
+
+    /// Returns the places that had not been delivered until now.
+    pub fn deliver(&mut self, place: usize) -> Range<usize> {
+        let before = self.delivered;
+        self.delivered = place.max(before);
+        before..self.delivered
     }
 
     /// A page that is not the next one was sent twice.

@@ -22,8 +22,10 @@ pub enum ServerToCompute {
         attempt: AttemptId,
         tasks: Vec<TaskId>,
     },
-    /// More of what a reduce reads, under the attempt's own credit. It is empty at the end.
+    /// More of what a reduce or a piece's task reads, under the attempt's own credit. It is empty at the end.
     Input(AttemptId, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// The rest of that cannot be had, for this reason.
+    InputLost(AttemptId, String),
     Credit(usize),
     /// More of the files that the node has asked for, under a credit of their own.
     Parcel(Vec<Fragment>),
@@ -121,6 +123,8 @@ pub enum Payload {
     Input(Input),
     /// The maps' outputs, by the names of the server's intermediate files. They come as `Input`.
     Intermediate(Vec<u64>),
+    /// The lengths of the sorted runs that come, likewise.
+    Runs(Vec<u64>),
 }
 
 /// What became of some of an attempt's tasks.

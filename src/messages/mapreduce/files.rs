@@ -149,6 +149,13 @@ pub enum FileRequest {
     Probe(Vec<(BytePath, Fingerprint)>, Sight),
     /// Answered by `Stored`. The fragments may begin in the middle of a file, at this offset.
     Upload(Option<(Header, u64)>, Vec<Fragment>),
+    /// More of the piece that a task is to read. Answered by `Stored`.
+    Piece {
+        task: TaskId,
+        offset: u64,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
     /// Answered by `Stored`, once the uploads would survive a power cut.
     Sync,
     /// Drops the uploads of a job that has ended, so that a retry can make them afresh. Answered by `Stored`.

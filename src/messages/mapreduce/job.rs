@@ -8,8 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::sight::{Origin, Sight};
-use crate::work::command::values_of;
+use crate::work::command::{Reducers, values_of};
 use crate::work::path::BytePath;
+use crate::work::piece::Piece;
 use crate::work::{Fingerprint, Resources, Work};
 
 pub const MOST_TASKS: usize = 5_000_000;
@@ -71,21 +72,22 @@ pub struct AttemptId(pub u64);
 pub struct Input {
     /// Its values, with NUL between them. A file is as the user gave it: absolute, or relative to the job's directory.
     pub arguments: BytePath,
-    /// Of its files, if it has any.
+    /// Of its files or its piece, if it has any.
     pub size: u64,
     /// Of those files, as the submitter saw them.
     pub fingerprint: Fingerprint,
+    pub piece: Option<Box<Piece>>,
 }
 
 impl Input {
     /// Values that are not files, or have yet to be measured.
     pub fn of_values(arguments: Vec<u8>) -> Self {
-        Self { arguments: arguments.into(), size: 0, fingerprint: Fingerprint::default() }
+        Self { arguments: arguments.into(), size: 0, fingerprint: Fingerprint::default(), piece: None }
     }
 
     pub fn of_file(path: BytePath, file: Option<&Metadata>) -> Self {
         let (size, fingerprint) = file.map(|file| (file.len(), Fingerprint::of_file(file))).unwrap_or_default();
-        Self { arguments: path, size, fingerprint }
+        Self { arguments: path, size, fingerprint, piece: None }
     }
 }
 
@@ -117,6 +119,12 @@ pub struct JobSpec {
     pub is_unordered: bool,
     /// The file that has what the submitter read from standard input.
     pub stdin: Option<BytePath>,
+    /// Whether only the first output keeps its first line.
+    pub has_output_header: bool,
+    /// Whether pieces are taken only as fast as their tasks end, and are then dropped.
+    pub is_paced: bool,
+    /// Whether each output is dropped once a client has been sent it, since nobody will ask again.
+    pub is_fleeting: bool,
 }
 
 impl JobSpec {
@@ -136,6 +144,9 @@ impl JobSpec {
             halt: None,
             is_unordered: false,
             stdin: None,
+            has_output_header: false,
+            is_paced: false,
+            is_fleeting: false,
         }
     }
 
@@ -143,14 +154,18 @@ impl JobSpec {
         self.stdin.as_ref().filter(|_| path.as_bytes() == STANDARD_INPUT).unwrap_or(path)
     }
 
-    /// The paths of a task's input files.
+    /// The paths of the input files that a task needs whole.
     pub fn files_of<'a>(&'a self, input: &'a Input) -> impl Iterator<Item = &'a [u8]> {
-        values_of(self.real_path(&input.arguments)).take(if self.work.has_input_files() { usize::MAX } else { 0 })
+        let has_files = self.work.has_input_files() && input.piece.is_none();
+        values_of(self.real_path(&input.arguments)).take(if has_files { usize::MAX } else { 0 })
     }
 
     /// What messages call a task.
     pub fn name_of(&self, task: TaskId, input: &Input) -> BytePath {
-        if self.work.is_of_files() {
+        if let Some(piece) = &input.piece {
+            let start = format!("piece {} (from byte {} of ", task.number(), piece.offset);
+            return [start.as_bytes(), input.arguments.as_bytes(), b")"].concat().into();
+        } else if self.work.is_of_files() {
             return input.arguments.clone();
         }
         let mut values = Vec::from_iter(values_of(&input.arguments).take(NAME_BYTES)).join(&b' ');
@@ -169,7 +184,7 @@ impl JobSpec {
         Label {
             title,
             ranks,
-            is_of_files: self.work.is_of_files(),
+            is_of_files: self.work.is_of_files() && !self.work.is_split(),
             output: self.output.clone(),
             format: self.format.clone(),
         }
@@ -194,7 +209,10 @@ impl JobSpec {
     pub fn reduce(&self) -> Option<Reduce> {
         match &self.work {
             Work::Sentiment(_) => Some(Reduce::WhatThereIs),
-            Work::Command(commands) => commands.reduce.as_ref().map(|_| Reduce::AllInOrder),
+            Work::Command(commands) => match &commands.by_key {
+                Some(by_key) => Some(Reduce::ByKey(by_key.reducers)),
+                None => commands.reduce.as_ref().map(|_| Reduce::AllInOrder),
+            },
         }
     }
 
@@ -236,6 +254,8 @@ pub enum Reduce {
     WhatThereIs,
     /// Every task's, in input order. It does not run if any task failed.
     AllInOrder,
+    /// The same, but each is sorted, and each reducer takes a range of the keys.
+    ByKey(Reducers),
 }
 
 /// What a client needs to present a job that it did not submit.

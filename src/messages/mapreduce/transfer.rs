@@ -91,4 +91,11 @@ impl Checksum {
         hasher.update(bytes);
         *self = Self { length: self.length + bytes.len() as u64, crc: hasher.finalize() };
     }
+
+    /// As if the bytes that it stands for were added.
+    pub fn append(&mut self, later: Self) {
+        let [mut hasher, more] = [*self, later].map(|it| crc32fast::Hasher::new_with_initial_len(it.crc, it.length));
+        hasher.combine(&more);
+        *self = Self { length: self.length + later.length, crc: hasher.finalize() };
+    }
 }

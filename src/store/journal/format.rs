@@ -4,6 +4,7 @@
 //! with a default, can be added. Any other change is a new format, and needs a migration.
 
 use std::io;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::messages::{cbor, mapreduce as live};
 use crate::store::records;
-use crate::work::command::{self, Commands, Shell};
+use crate::work::command::{self, ByKey, Commands, Reducers, Shell};
 use crate::work::path::BytePath;
+use crate::work::piece::{self, Kept};
 use crate::work::process::Usage;
 use crate::work::sentiment::{Analysis, TextEncoding, WordList, WordRule};
 use crate::work::{self, Fingerprint, Resources};
@@ -45,33 +47,16 @@ fn convert<T, U: From<T>>(items: impl IntoIterator<Item = T>) -> Vec<U> {
 
 #[derive(Serialize, Deserialize)]
 enum Entry {
-    Submitted {
-        spec: Box<Spec>,
-        folder: BytePath,
-        at: Duration,
-    },
-    /// Arguments, sizes and fingerprints.
-    Inputs(Vec<(BytePath, u64, u64)>),
+    Submitted { spec: Box<Spec>, folder: BytePath, at: Duration },
+    Inputs(Vec<Input>),
     Sealed,
     Started(Vec<u32>),
     Done(String, Vec<Completed>),
-    Failed {
-        node: String,
-        error: String,
-        attempt: Completed,
-    },
+    Failed { node: String, error: String, attempt: Completed },
     ReduceErrors(Blob),
     Damaged(Vec<u32>),
-    Retried {
-        id: u64,
-        at: Duration,
-        changes: Changes,
-        result: Option<Blob>,
-    },
-    Timeline {
-        offset: usize,
-        traces: Vec<Trace>,
-    },
+    Retried { id: u64, at: Duration, changes: Changes, result: Option<Blob> },
+    Timeline { offset: usize, traces: Vec<Trace> },
 }
 
 impl From<&records::Entry> for Entry {
@@ -82,9 +67,7 @@ impl From<&records::Entry> for Entry {
             E::Submitted { spec, folder, at } => {
                 Self::Submitted { spec: Box::new((**spec).clone().into()), folder: folder.clone(), at: *at }
             }
-            E::Inputs(inputs) => Self::Inputs(
-                inputs.iter().map(|input| (input.arguments.clone(), input.size, input.fingerprint.0)).collect(),
-            ),
+            E::Inputs(inputs) => Self::Inputs(convert(inputs)),
             E::Sealed => Self::Sealed,
             E::Started(tasks) => Self::Started(numbers(tasks)),
             E::Done { node, tasks } => Self::Done(node.clone(), convert(tasks.iter().copied())),
@@ -108,16 +91,7 @@ impl From<Entry> for records::Entry {
         let ids = |tasks: Vec<u32>| tasks.into_iter().map(live::TaskId).collect();
         match entry {
             Entry::Submitted { spec, folder, at } => Self::Submitted { spec: Arc::new((*spec).into()), folder, at },
-            Entry::Inputs(inputs) => Self::Inputs(
-                inputs
-                    .into_iter()
-                    .map(|(arguments, size, fingerprint)| live::Input {
-                        arguments,
-                        size,
-                        fingerprint: Fingerprint(fingerprint),
-                    })
-                    .collect(),
-            ),
+            Entry::Inputs(inputs) => Self::Inputs(convert(inputs)),
             Entry::Sealed => Self::Sealed,
             Entry::Started(tasks) => Self::Started(ids(tasks)),
             Entry::Done(node, tasks) => Self::Done { node, tasks: convert(tasks) },
@@ -129,6 +103,33 @@ impl From<Entry> for records::Entry {
             }
             Entry::Timeline { offset, traces } => Self::Timeline { offset, traces: convert(traces) },
         }
+    }
+}
+
+/// The arguments, the size, the fingerprint and the piece.
+#[derive(Serialize, Deserialize)]
+struct Input(BytePath, u64, u64, Option<Box<Piece>>);
+
+/// The header's length, the offset and the length; whether it is stored; and its checksum.
+type Piece = (u64, u64, u64, bool, u32);
+
+impl From<&live::Input> for Input {
+    fn from(input: &live::Input) -> Self {
+        let piece = input.piece.as_deref().map(|&piece::Piece { header, offset, length, kept }| match kept {
+            Kept::InFile(sum) => (header, offset, length, false, sum),
+            Kept::Stored(sum) => (header, offset, length, true, sum),
+        });
+        Self(input.arguments.clone(), input.size, input.fingerprint.0, piece.map(Box::new))
+    }
+}
+
+impl From<Input> for live::Input {
+    fn from(Input(arguments, size, fingerprint, piece): Input) -> Self {
+        let piece = piece.as_deref().map(|&(header, offset, length, is_stored, sum)| {
+            let kept = if is_stored { Kept::Stored(sum) } else { Kept::InFile(sum) };
+            Box::new(piece::Piece { header, offset, length, kept })
+        });
+        Self { arguments, size, fingerprint: Fingerprint(fingerprint), piece }
     }
 }
 
@@ -149,6 +150,8 @@ struct Spec {
     halt: Option<u32>,
     is_unordered: bool,
     stdin: Option<BytePath>,
+    has_output_header: bool,
+    is_paced: bool,
 }
 
 impl From<live::JobSpec> for Spec {
@@ -175,6 +178,8 @@ impl From<live::JobSpec> for Spec {
             halt: spec.halt,
             is_unordered: spec.is_unordered,
             stdin: spec.stdin,
+            has_output_header: spec.has_output_header,
+            is_paced: spec.is_paced,
         }
     }
 }
@@ -208,6 +213,9 @@ impl From<Spec> for live::JobSpec {
             halt: spec.halt,
             is_unordered: spec.is_unordered,
             stdin: spec.stdin,
+            has_output_header: spec.has_output_header,
+            is_paced: spec.is_paced,
+            is_fleeting: false,
         }
     }
 }
@@ -252,6 +260,9 @@ pub struct Manner {
     environment: Vec<(String, BytePath)>,
     threads: Option<u32>,
     tags: bool,
+    is_split: bool,
+    /// The number of reducers, unless that is automatic, and the combiner.
+    by_key: Option<(Option<NonZeroU16>, Option<String>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -296,14 +307,22 @@ impl From<work::Work> for Work {
                     environment,
                     threads,
                     tags,
+                    is_split,
+                    by_key,
                 } = *commands;
                 let columns = match columns {
                     command::Columns::Files => None,
                     command::Columns::Lists(count) => Some(Columns::Lists(count)),
                     command::Columns::Named(names) => Some(Columns::Named(names)),
                 };
-                let manner =
-                    Some(Manner { columns, marker, is_batched, creates, send, environment, threads, tags }.into());
+                let by_key = by_key.map(|ByKey { reducers, combine }| match reducers {
+                    Reducers::Count(count) => (Some(count), combine),
+                    Reducers::Auto => (None, combine),
+                });
+                let manner = Some(
+                    Manner { columns, marker, is_batched, creates, send, environment, threads, tags, is_split, by_key }
+                        .into(),
+                );
                 Self::Command { map, reduce, timeout, ok_exit, shell: Some(shell.0), manner }
             }
         }
@@ -326,13 +345,15 @@ impl From<Work> for work::Work {
                 })
             }
             Work::Command { map, reduce, timeout, ok_exit, shell, manner } => {
-                let Manner { columns, marker, is_batched, creates, send, environment, threads, tags } =
+                let Manner { columns, marker, is_batched, creates, send, environment, threads, tags, is_split, by_key } =
                     *manner.unwrap_or_default();
                 let columns = match columns {
                     None => command::Columns::Files,
                     Some(Columns::Lists(count)) => command::Columns::Lists(count),
                     Some(Columns::Named(names)) => command::Columns::Named(names),
                 };
+                let by_key = by_key
+                    .map(|(count, combine)| ByKey { reducers: count.map_or(Reducers::Auto, Reducers::Count), combine });
                 let shell = shell.map(Shell).unwrap_or_default();
                 Self::Command(Box::new(Commands {
                     map,
@@ -348,6 +369,8 @@ impl From<Work> for work::Work {
                     environment,
                     threads,
                     tags,
+                    is_split,
+                    by_key,
                 }))
             }
         }
@@ -422,6 +445,8 @@ enum File {
     Part(u64),
     Log(u64),
     Earlier(u64),
+    Piece(u32),
+    Joined(u64),
     Output,
 }
 
@@ -431,6 +456,8 @@ impl From<records::Blob> for Blob {
             records::FileName::Part(number) => File::Part(number),
             records::FileName::Log(number) => File::Log(number),
             records::FileName::Earlier(number) => File::Earlier(number),
+            records::FileName::Piece(task) => File::Piece(task.0),
+            records::FileName::Joined(number) => File::Joined(number),
             records::FileName::Output => File::Output,
         };
         Self(file, blob.offset, blob.checksum.length, blob.checksum.crc)
@@ -443,6 +470,8 @@ impl From<Blob> for records::Blob {
             File::Part(number) => records::FileName::Part(number),
             File::Log(number) => records::FileName::Log(number),
             File::Earlier(number) => records::FileName::Earlier(number),
+            File::Piece(task) => records::FileName::Piece(live::TaskId(task)),
+            File::Joined(number) => records::FileName::Joined(number),
             File::Output => records::FileName::Output,
         };
         Self { file, offset, checksum: live::Checksum { length, crc } }

@@ -33,7 +33,7 @@ impl Keys {
     pub fn next(&mut self, input: &Input) -> (TaskId, Key) {
         let task = TaskId(self.count);
         self.count += 1;
-        let identity = self.line.identity(&self.line.call(&input.arguments, task.number()));
+        let identity = self.line.identity(&self.line.call(&input.arguments, task.number()), input.piece.as_deref());
         let repeats = self.seen.entry(identity).or_default();
         *repeats += 1;
         (task, (identity, *repeats))

@@ -20,8 +20,8 @@ use crate::work::path::shown;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
-    /// The directory, the map command, and what stands for `{}` in it.
-    command: (String, String, Option<String>),
+    /// The directory, the map command, what stands for `{}` in it, and whether its outputs are kept sorted.
+    command: (String, String, Option<String>, bool),
     /// The other things that its results depend on, by the names that users know them by.
     conditions: BTreeMap<String, String>,
     began: SystemTime,
@@ -37,6 +37,7 @@ impl Record {
         let options = [
             ("--shell", commands.shell.program().into()),
             ("--ok-exit", format!("{:?}", commands.ok_exit)),
+            ("--combine", commands.combine().unwrap_or_default().into()),
             ("--tag", commands.tags.to_string()),
             ("--env", format!("{:x?}", &Sha256::digest(format!("{variables:?}"))[..])),
         ];
@@ -50,7 +51,8 @@ impl Record {
             .chain(
                 commands.send.iter().map(|path| (format!("--send {path}"), summary(&directory.join(path.as_path())))),
             );
-        let command = (shown(directory).to_string(), commands.map.clone(), commands.marker.clone());
+        let command =
+            (shown(directory).to_string(), commands.map.clone(), commands.marker.clone(), commands.by_key.is_some());
         Self { command, conditions: conditions.collect(), began: SystemTime::now() }
     }
 

@@ -39,6 +39,8 @@ pub struct Seat {
     /// From 1. No other task that is running there has the same.
     pub slot: usize,
     pub gpus: Vec<String>,
+    /// In bytes.
+    pub sort_memory: usize,
 }
 
 pub struct Call<'a> {

@@ -13,6 +13,7 @@ use super::quote::quoted;
 use super::shell::{BatchCost, Mention, Reading, Shell, SyntaxError, Template, Unsafe};
 use super::spec::Commands;
 use crate::work::path::BytePath;
+use crate::work::piece::{Kept, Piece};
 
 /// The statuses of a command that could not be executed, and of one that could not be found.
 pub const NOT_RUN: [u8; 2] = [126, 127];
@@ -28,12 +29,19 @@ pub enum Unrunnable {
     NoPlace(String),
     #[error("--creates cannot have {{%}}, which is not known until the task starts")]
     SlotInCreates,
+    #[error(
+        "with --split, a command reads its piece from standard input, so it cannot have {0} or its like; {{#}} numbers the pieces"
+    )]
+    NameOfPiece(String),
 }
 
 pub struct MapLine {
     pub(super) template: Template,
     /// With no placeholder for it, a task's file is its standard input.
     pub(super) reads_file: bool,
+    /// It runs as part of each map task.
+    pub(super) combine: Option<Template>,
+    /// Of both commands.
     text: String,
     creates: Vec<Pattern>,
     columns: Columns,
@@ -49,8 +57,11 @@ impl MapLine {
         let mut template =
             Template::parse(&commands.map, reading).map_err(|error| Unrunnable::Syntax("--map", error))?;
         let reads_file = commands.is_of_files() && !template.placeholders().any(Placeholder::is_of_row);
+        let mark = marks.marker.unwrap_or("{}");
+        if commands.is_split && !reads_file {
+            return Err(Unrunnable::NameOfPiece(mark.into()));
+        }
         if !reads_file && template.placeholders().next().is_none() {
-            let mark = marks.marker.unwrap_or("{}");
             let appended = Template::parse(&format!("{} {mark}", commands.map.trim_end()), reading).ok();
             template = appended.filter(Template::ends_with_argument).ok_or_else(|| Unrunnable::NoPlace(mark.into()))?;
         }
@@ -63,7 +74,8 @@ impl MapLine {
         Ok(Self {
             template,
             reads_file,
-            text: commands.map.clone(),
+            combine: commands.combine().map(|line| read_filter("--combine", line, &commands.shell)).transpose()?,
+            text: format!("{}\n{}", commands.map, commands.combine().unwrap_or_default()),
             creates,
             columns: commands.columns.clone(),
             tags: commands.tags,
@@ -76,20 +88,27 @@ impl MapLine {
     }
 
     /// The line as one could type it, to the same effect.
-    pub fn shown(&self, call: &Call) -> Result<String, Unsafe> {
+    pub fn shown(&self, call: &Call, piece: Option<&Piece>) -> Result<String, Unsafe> {
         let line = self.template.shown(call)?;
         let Some(file) = call.values.first().filter(|_| self.reads_file) else { return Ok(line) };
         let file = quoted(&file.to_vec().into());
-        Ok(match self.template.needs_shell() {
-            false => format!("{line} < {file}"),
+        let line = match self.template.needs_shell() {
+            false => line,
             // It may end with a comment, or a here-document.
-            true if line.contains(['#', '\n']) => format!("( {line}\n) < {file}"),
-            true => format!("( {line} ) < {file}"),
+            true if line.contains(['#', '\n']) => format!("( {line}\n)"),
+            true => format!("( {line} )"),
+        };
+        let Some(&Piece { header, offset, length, kept }) = piece else { return Ok(format!("{line} < {file}")) };
+        let rows = format!("tail -c +{} < {file} | head -c {length}", offset + 1);
+        Ok(match kept {
+            Kept::Stored(_) => format!("{line} # on {length} bytes of {file}, from byte {offset}"),
+            Kept::InFile(_) if header == 0 => format!("{rows} | {line}"),
+            Kept::InFile(_) => format!("{{ head -c {header} < {file}; {rows}; }} | {line}"),
         })
     }
 
     /// The same for two tasks of this line only if they run the same command, on the same input.
-    pub fn identity(&self, call: &Call) -> u128 {
+    pub fn identity(&self, call: &Call, piece: Option<&Piece>) -> u128 {
         let mut hasher = Sha256::new();
         let mut add = |value: &[u8]| {
             hasher.update(value);
@@ -102,6 +121,9 @@ impl MapLine {
         }
         for value in call.values.iter().filter(|_| self.reads_file || self.tags) {
             add(value);
+        }
+        if let Some(&Piece { header, offset, length, kept: Kept::InFile(sum) | Kept::Stored(sum) }) = piece {
+            add([header, offset, length, sum.into()].map(u64::to_le_bytes).as_flattened());
         }
         let digest = hasher.finalize();
         u128::from_le_bytes(std::array::from_fn(|index| digest[index]))
@@ -122,7 +144,7 @@ impl MapLine {
     }
 
     pub fn mentions(&self, call: &Call) -> Vec<Mention> {
-        self.template.mentions(call)
+        [&self.template].into_iter().chain(&self.combine).flat_map(|line| line.mentions(call)).collect()
     }
 
     pub fn batch_cost(&self) -> BatchCost {
@@ -131,22 +153,24 @@ impl MapLine {
 
     /// The scripts and programs of the user's own that it seems to run.
     pub fn scripts(&self, directory: &Path) -> Vec<PathBuf> {
-        Search::new(directory.into(), None).scripts(&self.text, &Vec::from_iter(self.template.programs()))
+        let programs = [&self.template].into_iter().chain(&self.combine).flat_map(Template::programs);
+        Search::new(directory.into(), None).scripts(&self.text, &Vec::from_iter(programs))
     }
 }
 
-pub fn read_reduce(line: &str, shell: &Shell) -> Result<Template, Unrunnable> {
+/// A command that has no placeholders, such as the reduce.
+pub fn read_filter(option: &'static str, line: &str, shell: &Shell) -> Result<Template, Unrunnable> {
     let reading = Reading { shell, marks: None, is_batched: false, watches: true };
-    Template::parse(line, reading).map_err(|error| Unrunnable::Syntax("--reduce", error))
+    Template::parse(line, reading).map_err(|error| Unrunnable::Syntax(option, error))
 }
 
 /// None if no machine could run it.
-pub fn reduce_mentions(line: &str, shell: &Shell) -> Vec<Mention> {
+pub fn filter_mentions(line: &str, shell: &Shell) -> Vec<Mention> {
     let mentions = |template: Template| template.mentions(&Call::new(&BytePath::default(), &Columns::Files, 0, 1));
-    read_reduce(line, shell).map(mentions).unwrap_or_default()
+    read_filter("", line, shell).map(mentions).unwrap_or_default()
 }
 
 /// Fails if no machine could run it.
-pub fn check_reduce(line: &str, shell: &Shell) -> Result<(), Unrunnable> {
-    read_reduce(line, shell).map(drop)
+pub fn check_filter(option: &'static str, line: &str, shell: &Shell) -> Result<(), Unrunnable> {
+    read_filter(option, line, shell).map(drop)
 }

@@ -13,8 +13,8 @@ mod tag;
 
 pub use call::{Call, Columns, Seat, values_of};
 pub use claim::{end_claim, is_whole};
-pub use map_line::{MapLine, Unrunnable, check_reduce, reduce_mentions};
+pub use map_line::{MapLine, Unrunnable, check_filter, filter_mentions};
 pub use quote::quoted;
-pub use runner::{CommandRunner, Ran, Task};
+pub use runner::{CommandRunner, Ran, Stdin, Task};
 pub use shell::{BatchCost, Mention, Redirection, Shell};
-pub use spec::Commands;
+pub use spec::{ByKey, Commands, Reducers};

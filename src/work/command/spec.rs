@@ -1,5 +1,7 @@
 //! A job's commands, as they are submitted.
 
+use std::num::NonZeroU16;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -34,6 +36,37 @@ pub struct Commands {
     pub threads: Option<u32>,
     /// Whether each line of output starts with its task's values.
     pub tags: bool,
+    /// Whether each task is a piece of a file.
+    pub is_split: bool,
+    pub by_key: Option<ByKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ByKey {
+    pub reducers: Reducers,
+    pub combine: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reducers {
+    Count(NonZeroU16),
+    /// One for each thread.
+    Auto,
+}
+
+impl Reducers {
+    pub const ONE: Self = Self::Count(NonZeroU16::MIN);
+    pub const MOST: usize = 4096;
+}
+
+impl FromStr for Reducers {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let count = text.parse().ok().filter(|count: &NonZeroU16| usize::from(count.get()) <= Self::MOST);
+        let auto = (text == "auto").then_some(Self::Auto);
+        count.map(Self::Count).or(auto).ok_or_else(|| format!("expected a number from 1 to {}, or auto", Self::MOST))
+    }
 }
 
 impl Commands {
@@ -60,10 +93,15 @@ impl Commands {
             text
         };
         let (map, reduce) = (rewrite(&self.map), self.reduce.as_ref().map(rewrite));
-        Self { map, reduce, creates: self.creates.iter().map(rewrite).collect(), ..self.clone() }
+        let by_key = self.by_key.as_ref().map(|it| ByKey { combine: it.combine.as_ref().map(rewrite), ..*it });
+        Self { map, reduce, by_key, creates: self.creates.iter().map(rewrite).collect(), ..self.clone() }
     }
 
-    /// Whether each task is one file.
+    pub fn combine(&self) -> Option<&str> {
+        self.by_key.as_ref()?.combine.as_deref()
+    }
+
+    /// Whether each task is one file, or a piece of one.
     pub fn is_of_files(&self) -> bool {
         self.columns == Columns::Files && !self.is_batched
     }

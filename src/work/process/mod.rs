@@ -11,7 +11,7 @@ mod usage;
 mod words;
 
 pub use helper::spawn_helper;
-pub use running::{Exit, Outputs, Running, Supply};
+pub use running::{Exit, Outputs, Pour, Running, Supply};
 pub use spawn::Place;
 pub use usage::Usage;
 pub use words::Words;

@@ -74,15 +74,28 @@ pub struct Outputs<'a> {
     pub errors: &'a mut dyn Write,
 }
 
+/// What can be a command's standard input.
+pub trait Pour {
+    /// Writes some of it to a pipe that does not block. Returns how much, which is zero at the end.
+    fn pour(&mut self, pipe: &File) -> io::Result<usize>;
+}
+
+impl<R: BufRead> Pour for R {
+    fn pour(&mut self, mut pipe: &File) -> io::Result<usize> {
+        let bytes @ [_, ..] = self.fill_buf()? else { return Ok(0) };
+        pipe.write(bytes).inspect(|&written| self.consume(written))
+    }
+}
+
 /// Bytes on their way into a command's standard input.
 pub struct Supply<'a> {
-    from: &'a mut dyn BufRead,
+    from: Box<dyn Pour + 'a>,
     pipe: File,
 }
 
 impl<'a> Supply<'a> {
     /// Also returns the command's end of the pipe.
-    pub fn new(from: &'a mut dyn BufRead) -> io::Result<(Self, File)> {
+    pub fn new(from: Box<dyn Pour + 'a>) -> io::Result<(Self, File)> {
         let (theirs, ours) = pipe_with(PipeFlags::CLOEXEC)?;
         rustix::io::ioctl_fionbio(&ours, true)?;
         Ok((Self { from, pipe: ours.into() }, theirs.into()))
@@ -90,14 +103,11 @@ impl<'a> Supply<'a> {
 
     /// Returns false when all is written, or the command has stopped reading.
     fn advance(&mut self) -> io::Result<bool> {
-        let bytes @ [_, ..] = self.from.fill_buf()? else { return Ok(false) };
-        match self.pipe.write(bytes) {
-            Ok(written) => self.from.consume(written),
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(false),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(error) => return Err(error),
+        match self.from.pour(&self.pipe) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
+            written => Ok(written? > 0),
         }
-        Ok(true)
     }
 }
 

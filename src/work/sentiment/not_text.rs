@@ -3,11 +3,13 @@
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 
+use crate::work::packing::Packing;
+
 /// Why a file's words are not counted.
 #[derive(Debug, thiserror::Error)]
 pub enum NotText {
     #[error("not text: it is compressed with {format}; unpack it first")]
-    Compressed { format: &'static str },
+    Compressed { format: Packing },
     #[error("not text: it looks like UTF-16 without a byte order mark; give --encoding {}", .0.name().to_lowercase())]
     UnmarkedUtf16(&'static Encoding),
     #[error("not text")]
@@ -17,7 +19,7 @@ pub enum NotText {
 impl NotText {
     /// Judges the start of a file that would be read in `encoding`.
     pub fn of(head: &[u8], encoding: &'static Encoding) -> Option<Self> {
-        if let Some(format) = compression(head) {
+        if let Some(format) = Packing::of("".as_ref(), head) {
             return Some(Self::Compressed { format });
         }
         let has_nul = |bytes: &[u8]| memchr::memchr(0, bytes).is_some();
@@ -26,26 +28,6 @@ impl NotText {
         }
         let utf16 = [UTF_16LE, UTF_16BE].into_iter().find(|utf16| is_unmarked(head, utf16));
         Some(utf16.map_or(Self::Binary, Self::UnmarkedUtf16))
-    }
-}
-
-/// The format that a magic number names. Prose can start with `BZh` or `PK`, so each pattern goes
-/// on to bytes that no prose has.
-fn compression(head: &[u8]) -> Option<&'static str> {
-    match head {
-        [0x1f, 0x8b, 0x08, ..] => Some("gzip"),
-        // A frame, or the skippable frame that `pzstd` puts first.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Some("zstd"),
-        // The mark of a block, or of the end of an empty stream.
-        [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
-            if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17rE8P\x90") =>
-        {
-            Some("bzip2")
-        }
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some("xz"),
-        // An archive with files, an empty one, or the first part of a split one.
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] | [b'P', b'K', 7, 8, ..] => Some("zip"),
-        _ => None,
     }
 }
 

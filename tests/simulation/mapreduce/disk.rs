@@ -15,6 +15,10 @@ pub struct Disk {
     pub is_damaged: bool,
 }
 
+fn extent_of(&Blob { file, offset, checksum }: &Blob) -> Extent {
+    Extent { file, offset, length: checksum.length as usize }
+}
+
 impl Disk {
     pub fn perform(&mut self, request: Request) -> Vec<Reply> {
         let reply = match request {
@@ -43,6 +47,21 @@ impl Disk {
                 outputs.retain(|(_, blob)| !self.is_sound(&folder, blob));
                 assert!(outputs.is_empty() || self.is_damaged, "a result does not read back");
                 Reply::Verified(job, Ok(outputs))
+            }
+            // A line's key is its task's number, so a range of keys is a range of tasks.
+            Request::Divide { job, folder, outputs, reducers } => {
+                let shares = outputs.chunks(outputs.len().div_ceil(reducers)).map(Vec::from).collect();
+                let is_sound = outputs.iter().all(|blob| self.is_sound(&folder, blob));
+                Reply::Divided(job, if is_sound { Ok(shares) } else { Err("damaged".into()) })
+            }
+            Request::Join { job, folder, outputs, file } => {
+                let mut checksum = Checksum::default();
+                for output in &outputs {
+                    checksum.append(output.checksum);
+                }
+                let bytes = self.read(&folder, &Vec::from_iter(outputs.iter().map(extent_of))).unwrap_or_default();
+                self.files.insert((folder, file), bytes);
+                Reply::Joined(job, file, Ok(Blob { file, offset: 0, checksum }))
             }
             Request::End(job) => return self.end(job),
             Request::Amend(job) => {
@@ -106,9 +125,8 @@ impl Disk {
         Ok(extents.iter().map(read).collect::<Result<Vec<_>, String>>()?.concat())
     }
 
-    fn is_sound(&self, folder: &BytePath, &Blob { file, offset, checksum }: &Blob) -> bool {
-        let read = self.read(folder, &[Extent { file, offset, length: checksum.length as usize }]);
-        read.is_ok_and(|bytes| Checksum::of(&bytes) == checksum)
+    fn is_sound(&self, folder: &BytePath, blob: &Blob) -> bool {
+        self.read(folder, &[extent_of(blob)]).is_ok_and(|bytes| Checksum::of(&bytes) == blob.checksum)
     }
 
     /// Removes one intermediate file, or changes a byte of it.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evenkeel::mapreduce::server::PolicyName;
 use evenkeel::messages::mapreduce::JobSpec;
-use evenkeel::work::command::Commands;
+use evenkeel::work::command::{ByKey, Commands, Reducers};
 use evenkeel::work::{Resources, Work};
 
 #[derive(Clone)]
@@ -86,6 +86,8 @@ pub struct JobPlan {
     /// Nothing for one thread.
     pub needs: Option<Resources>,
     pub halt: Option<u32>,
+    /// For commands that are reduced by key.
+    pub reducers: Option<Reducers>,
     pub is_unordered: bool,
     pub submit_after: Duration,
     /// Its user then retries it.
@@ -98,11 +100,15 @@ pub struct JobPlan {
 
 impl JobPlan {
     pub fn spec(&self) -> JobSpec {
+        let mut spec = self.kind.spec();
+        if let Work::Command(commands) = &mut spec.work {
+            commands.by_key = self.reducers.map(|reducers| ByKey { reducers, combine: None });
+        }
         JobSpec {
             needs: self.needs.unwrap_or(Resources::ONE_THREAD),
             halt: self.halt,
             is_unordered: self.is_unordered,
-            ..self.kind.spec()
+            ..spec
         }
     }
 }

@@ -71,7 +71,7 @@ impl Run {
         let cost = |task: &TaskId| {
             job.files.get(task.index()).map_or(Duration::from_micros(job.files.len() as u64), |file| file.cost)
         };
-        let is_reduce = matches!(assignment.tasks[0].1, Payload::Intermediate(_));
+        let is_reduce = !matches!(assignment.tasks[0].1, Payload::Input(_));
         let tasks = assignment.task_ids();
         let took =
             tasks.iter().map(cost).sum::<Duration>().mul_f64(if node.lacks_mount { 0.001 } else { node.slowness });

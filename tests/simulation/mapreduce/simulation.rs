@@ -265,6 +265,7 @@ impl Simulation<'_> {
                 self.world.after(wait, SERVER, Local::Server(landed));
             }
             server::Effect::Supply(..) | server::Effect::Survey(..) | server::Effect::Mirror { .. } => {}
+            server::Effect::ReadPiece { .. } => panic!("no task is a piece"),
             server::Effect::Read { reader, folder, extents } => {
                 self.world.after(
                     wait,
@@ -355,7 +356,10 @@ impl Simulation<'_> {
             compute::Effect::Proceed(ticket) => self.world.after(Duration::ZERO, process, Local::Advance(ticket)),
             compute::Effect::Input(ticket, bytes) => {
                 let run = pool.running.get_mut(&ticket).expect("input comes only on credit");
-                let credit = run.feed(&bytes, &self.scenario.jobs[run.assignment.job.0 as usize]);
+                let credit = run.feed(
+                    &bytes.expect("a reduce's input is mended, and never lost"),
+                    &self.scenario.jobs[run.assignment.job.0 as usize],
+                );
                 if !run.wants_input() {
                     self.world.after(run.took, process, Local::Advance(ticket));
                 }
@@ -456,6 +460,7 @@ impl Simulation<'_> {
         for effect in desk.client.settle(self.world.now) {
             match effect {
                 client::Effect::Send(message) => self.world.send_on_call((process, 0), Message::FromClient(message)),
+                client::Effect::Wanted(_) => {}
                 client::Effect::Deliver(message) => {
                     desk.unread_cost += message.as_ref().map_or(0, ServerToClient::cost);
                     desk.unread.push_back(message);

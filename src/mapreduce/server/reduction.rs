@@ -1,0 +1,82 @@
+//! The reduce stage's data: which of the maps' bytes each of its tasks reads, and what they have written.
+//!
+//! ```text
+//! Dividing ──▶ Running ──▶ Joining
+//! ```
+//!
+//! With one reducer there is only the middle. None of it is journalled, so a restart begins it again.
+
+use super::feed::Feed;
+use super::job_store::JobStore;
+use super::results::Results;
+use crate::messages::mapreduce::{JobSpec, Payload, Reduce};
+use crate::store::records::{Blob, FileName};
+use crate::work::command::Reducers;
+
+/// There are fewer reducers than were asked for, if the maps' outputs would otherwise be in more parts than this.
+const MOST_PARTS: usize = 2_000_000;
+
+pub enum Reduction {
+    Dividing,
+    Running { shares: Vec<Vec<Blob>>, outputs: Vec<Option<Blob>> },
+    Joining(FileName),
+}
+
+impl Reduction {
+    /// `seats` is how many of the job's tasks could run at once.
+    pub fn begin(reduce: Reduce, results: &Results, seats: usize, store: &mut JobStore) -> Self {
+        let mut outputs = Vec::from_iter(results.outputs().map(|(_, blob)| blob));
+        let reducers = match reduce {
+            Reduce::ByKey(Reducers::Auto) => seats.min(Reducers::MOST),
+            Reduce::ByKey(Reducers::Count(count)) => count.get().into(),
+            Reduce::WhatThereIs | Reduce::AllInOrder => 1,
+        };
+        if let reducers @ 2.. = reducers.min(MOST_PARTS.checked_div(outputs.len()).unwrap_or(0)) {
+            store.divide(outputs, reducers);
+            return Self::Dividing;
+        }
+        if reduce == Reduce::WhatThereIs {
+            outputs.sort_unstable_by_key(|blob| (blob.file, blob.offset));
+        }
+        Self::of_shares(vec![outputs])
+    }
+
+    pub fn of_shares(shares: Vec<Vec<Blob>>) -> Self {
+        Self::Running { outputs: vec![None; shares.len()], shares }
+    }
+
+    pub fn shares(&self) -> &[Vec<Blob>] {
+        if let Self::Running { shares, .. } = self { shares } else { &[] }
+    }
+
+    /// Returns the job's result, if this is all of it.
+    pub fn on_output(&mut self, reducer: usize, output: Blob, results: &Results, store: &mut JobStore) -> Option<Blob> {
+        let Self::Running { outputs, .. } = self else { return None };
+        *outputs.get_mut(reducer)? = Some(output);
+        match outputs.iter().copied().collect::<Option<Vec<_>>>()? {
+            outputs if outputs.len() == 1 => Some(output),
+            outputs => {
+                // The join of a run that was cancelled may still be going, so each has a file of its own.
+                let file = FileName::Joined(results.retries.len() as u64);
+                store.join(outputs, file);
+                *self = Self::Joining(file);
+                None
+            }
+        }
+    }
+}
+
+/// What a reducer is told of its share, and then sent.
+pub fn payload(share: &[Blob], spec: &JobSpec) -> (Payload, Feed) {
+    let mut feed = Feed::default();
+    for (place, &blob) in share.iter().enumerate() {
+        feed.push(blob, spec.has_output_header && place > 0);
+    }
+    if matches!(spec.reduce(), Some(Reduce::ByKey(_))) {
+        return (Payload::Runs(share.iter().map(|blob| blob.checksum.length).collect()), feed);
+    }
+    let number = |blob: &Blob| if let FileName::Part(number) = blob.file { Some(number) } else { None };
+    let mut names = Vec::from_iter(share.iter().filter_map(number));
+    names.dedup();
+    (Payload::Intermediate(names), feed)
+}

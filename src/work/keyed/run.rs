@@ -1,0 +1,134 @@
+//! A *run*: lines in the order of their keys, each after the number of times that it comes and a tab.
+
+use std::io::{self, Read, Write};
+use std::ops::Range;
+
+/// How much is gathered for one write.
+pub const BLOCK: usize = 128 << 10;
+
+/// A line, and how often it comes in a row.
+#[derive(Clone, Copy)]
+pub struct Repeated<'a> {
+    pub times: u64,
+    /// With its newline.
+    pub line: &'a [u8],
+    pub key: &'a [u8],
+}
+
+/// A number that orders keys as their first `N` bytes do. Its byte `N` is the key's length, or `N + 1` if it goes on.
+#[inline]
+pub fn prefix<const N: usize>(key: &[u8]) -> u128 {
+    let (mut bytes, length) = ([0; 16], key.len().min(N));
+    bytes[..length].copy_from_slice(&key[..length]);
+    bytes[N] = key.len().min(N + 1) as u8;
+    u128::from_be_bytes(bytes)
+}
+
+/// Whether keys with this prefix may still differ.
+pub fn goes_on<const N: usize>(prefix: u128) -> bool {
+    usize::from(prefix.to_be_bytes()[N]) > N
+}
+
+pub struct RunWriter<'a> {
+    to: &'a mut dyn Write,
+    block: Vec<u8>,
+}
+
+impl<'a> RunWriter<'a> {
+    pub fn new(to: &'a mut dyn Write) -> Self {
+        Self { to, block: Vec::new() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, times: u64, line: &[u8]) -> io::Result<()> {
+        match times {
+            ..10 => self.block.push(b'0' + times as u8),
+            _ => self.block.extend(itoa::Buffer::new().format(times).as_bytes()),
+        }
+        self.block.push(b'\t');
+        self.block.extend(line);
+        if self.block.len() >= BLOCK {
+            self.to.write_all(&self.block)?;
+            self.block.clear();
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.to.write_all(&self.block)
+    }
+}
+
+/// It starts before the first line.
+pub struct RunReader<R> {
+    from: R,
+    /// It grows to hold a longer line.
+    buffer: Vec<u8>,
+    filled: usize,
+    /// How much of the run came before the buffer.
+    passed: u64,
+    times: u64,
+    line: Range<usize>,
+    key_end: usize,
+}
+
+impl<R: Read> RunReader<R> {
+    pub fn new(from: R, capacity: usize) -> Self {
+        Self { from, buffer: vec![0; capacity.max(1)], filled: 0, passed: 0, times: 0, line: 0..0, key_end: 0 }
+    }
+
+    #[inline]
+    pub fn current(&self) -> Repeated<'_> {
+        let (line, key) = (&self.buffer[self.line.clone()], &self.buffer[self.line.start..self.key_end]);
+        Repeated { times: self.times, line, key }
+    }
+
+    /// Where in the run the current line ends.
+    pub fn position(&self) -> u64 {
+        self.passed + self.line.end as u64
+    }
+
+    /// Returns false at the end.
+    #[inline]
+    pub fn advance(&mut self) -> io::Result<bool> {
+        loop {
+            let start = self.line.end;
+            if let Some(length) = memchr::memchr(b'\n', &self.buffer[start..self.filled]) {
+                return self.parse(start..start + length + 1).map(|()| true).ok_or_else(damaged);
+            } else if !self.refill()? {
+                return if self.filled == 0 { Ok(false) } else { Err(damaged()) };
+            }
+        }
+    }
+
+    #[inline]
+    fn parse(&mut self, whole: Range<usize>) -> Option<()> {
+        let (mut times, mut at) = (0u64, whole.start);
+        while let digit @ b'0'..=b'9' = self.buffer[at] {
+            (times, at) = (times.checked_mul(10)?.checked_add((digit - b'0').into())?, at + 1);
+        }
+        if times == 0 || self.buffer[at] != b'\t' {
+            return None;
+        }
+        (self.times, self.line) = (times, at + 1..whole.end);
+        self.key_end = memchr::memchr(b'\t', &self.buffer[self.line.clone()]).map_or(whole.end - 1, |tab| at + 1 + tab);
+        Some(())
+    }
+
+    /// Returns false if there is no more.
+    fn refill(&mut self) -> io::Result<bool> {
+        let used = self.line.end;
+        self.buffer.copy_within(used..self.filled, 0);
+        (self.filled, self.passed, self.line, self.key_end) = (self.filled - used, self.passed + used as u64, 0..0, 0);
+        if self.filled == self.buffer.len() {
+            self.buffer.resize(2 * self.filled, 0);
+        }
+        let read = self.from.read(&mut self.buffer[self.filled..])?;
+        self.filled += read;
+        Ok(read > 0)
+    }
+}
+
+fn damaged() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a map's sorted output has been damaged")
+}
