@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 
+import large_inputs
 from corpus import DATA, HOME, Corpus
 from rig import CORES, NODE, PROGRAMS, SCRATCH, Process, cluster, counted, job, race, ring, run, show, timed, totals
 
@@ -141,6 +142,10 @@ def lists(_):
 
     first, megabytes = race(lambda: first_of_a_million(0.5)[0])[0], first_of_a_million(20)[1]
     show("1,000,000 tasks from `:::`", f"the first starts after {first * 1e3:.0f} ms; {megabytes:.0f} MB after 20 s", target="100 ms; 400 MB")
+
+
+section(large_inputs.split)
+section(large_inputs.keys)
 
 
 @section

@@ -1,14 +1,18 @@
-"""The sentiment job on Apache Spark, with Evenkeel's own kernel and order.
+"""Evenkeel's jobs on Apache Spark, with the same results.
 
     spark-submit deploy/spark_job.py books/ --output ranking.json --format json
+    spark-submit deploy/spark_job.py books/ --map ./mapper.py --reduce ./reducer.py --by-key --reducers 64
 
-Each partition goes through `evenkeel score`, and the driver's `evenkeel rank` orders the records.
-Every executor needs the program and the same view of the files and the word lists.
+For a ranking, each partition goes through `evenkeel score`, and the driver's `evenkeel rank` orders the records.
+For commands, the driver's `evenkeel run --dry-run` lists the map tasks, and Spark shuffles their lines.
+Every executor needs the same view of the files, and for a ranking the program and the word lists.
 """
 
 from __future__ import annotations
 
 import argparse
+import bisect
+import contextlib
 import errno
 import json
 import os
@@ -16,14 +20,21 @@ import re
 import stat
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
+from pyspark import StorageLevel
 from pyspark.sql import SparkSession
 
 # Device and inode, which find a file under any of its names.
 Identity = tuple[int, int]
 
+# A line's key, its map task, and its place in that task's output.
+Order = tuple[bytes, int, int]
+
+SAMPLES_A_REDUCER = 100
 OUR_FOLDERS = "evenkeel@"
 
 
@@ -48,7 +59,7 @@ def ask(*command: str) -> str:
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode != 0:
         raise UsageError(done.stderr.decode(errors="replace").strip().removeprefix("error: "))
-    return done.stdout.decode()
+    return os.fsdecode(done.stdout)
 
 
 def home(variable: str, under_home: str) -> str:
@@ -153,38 +164,135 @@ def score_on_spark(command: list[str], paths: list[bytes]) -> list[bytes]:
     return records
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("paths", nargs="+")
-    parser.add_argument("--evenkeel", default="evenkeel", help="the program, on the driver and the executors")
-    parser.add_argument("--output", "-o")
-    for option in ["words", "encoding", "positive", "negative", "format"]:
-        parser.add_argument(f"--{option}")
-    options = parser.parse_intermixed_args()
+def pipe(command: str, directory: str, lines: IO[bytes] | None = None, ok_exit: Iterable[int] = ()) -> IO[bytes]:
+    """What a shell line prints, in a temporary file that is ready to be read."""
+    output = tempfile.TemporaryFile()  # noqa: SIM115
+    stdin = lines or subprocess.DEVNULL
+    done = subprocess.run(["bash", "-c", command], stdin=stdin, stdout=output, cwd=directory, check=False)
+    if done.returncode not in (0, *ok_exit):
+        raise RuntimeError(f"exit status {done.returncode} from {command}")
+    output.seek(0)
+    return output
 
-    def flags(*names: str) -> list[str]:
-        return [f"--{name}={value}" for name in names if (value := getattr(options, name)) is not None]
 
-    scorer = [options.evenkeel, "score", "--null", *flags("words", "encoding", "positive", "negative")]
-    ranker = [options.evenkeel, "rank", *flags("format")]
-    output = None if options.output in ("-", "/dev/stdout") else options.output
-    try:
-        # With no input, these only check their options.
-        ask(*scorer)
-        ask(*ranker)
-        if output is not None:
-            check_output(output, filter(None, [*options.paths, options.positive, options.negative]))
-        paths = list_inputs(options.paths, own_files(options.evenkeel, output))
-    except (UsageError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
+def map_task(options: argparse.Namespace, directory: str, command: str, task: int) -> Iterator[tuple[Order, bytes]]:
+    output = pipe(command, directory, ok_exit=options.ok_exit)
+    if options.combine and os.fstat(output.fileno()).st_size:
+        output = pipe(options.combine, directory, pipe("LC_ALL=C sort -s -t $'\\t' -k1,1", directory, output))
+    with output:
+        for place, ended in enumerate(output):
+            line = ended.removesuffix(b"\n")
+            yield (line.partition(b"\t")[0], task, place), line
 
-    records = score_on_spark(scorer, paths)
+
+def reduce_task(command: str, directory: str, share: Iterable[tuple[Order, bytes]], must_run: bool) -> Iterator[bytes]:
+    with tempfile.TemporaryFile() as lines:
+        lines.writelines(line + b"\n" for _, line in share)
+        if lines.tell() or must_run:
+            lines.seek(0)
+            with pipe(command, directory, lines) as output:
+                yield from iter(lambda: output.read(1 << 20), b"")
+
+
+def reduce_on_spark(options: argparse.Namespace, commands: list[str], to: IO[bytes]) -> None:
+    directory = os.getcwd()
+    spark = SparkSession.builder.appName("evenkeel").getOrCreate().sparkContext
+    reducers = spark.defaultParallelism if options.reducers == "auto" else int(options.reducers or 1)
+    tasks = spark.parallelize(list(enumerate(commands)), min(len(commands), 4 * spark.defaultParallelism))
+    lines = tasks.flatMap(lambda task: map_task(options, directory, task[1], task[0])).persist(StorageLevel.DISK_ONLY)
+    count = lines.count()
+
+    # Spark's own range partitioner would cut by the whole order, and so through a key.
+    sample = lines.sample(False, min(1, SAMPLES_A_REDUCER * reducers / max(count, 1)))
+    keys = sorted(sample.map(lambda line: line[0][0]).collect()) if reducers > 1 else []
+    boundaries = sorted({keys[share * len(keys) // reducers] for share in range(1, reducers) if keys})
+    shares = lines.repartitionAndSortWithinPartitions(
+        len(boundaries) + 1, lambda order: bisect.bisect(boundaries, order[0])
+    )
+    outputs = shares.mapPartitions(lambda share: reduce_task(options.reduce or "cat", directory, share, count == 0))
+    # Every reducer must have succeeded before anything is printed.
+    outputs.persist(StorageLevel.DISK_ONLY).count()
+    to.writelines(outputs.toLocalIterator())
+    spark.stop()
+
+
+def flags(options: argparse.Namespace, *names: str) -> list[str]:
+    given = [(name, getattr(options, name)) for name in names]
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given if value]
+
+
+def list_commands(options: argparse.Namespace, output: str | None) -> list[str]:
+    """The map tasks, as lines for a shell."""
+    if not options.by_key or "\n" in options.map or "-" in options.paths:
+        raise UsageError("on Spark, --map needs --by-key, a command of one line, and files to read")
+    job = flags(options, "map", "reduce", "combine", "reducers", "split", "header")
+    job += ["--by-key", "--dry-run", *([f"--output={output}"] if output else [])]
+    # A line that may end with a comment has its closing bracket on the next.
+    commands = re.split(r"\n(?!\))", ask(options.evenkeel, "run", *job, "--", *options.paths).removesuffix("\n"))
+    if options.split and any(re.search(r" # on [1-9]\d* bytes of .*, from byte \d+$", line) for line in commands):
+        raise UsageError("on Spark, --split needs plain files; unpack them, or leave it out and unpack in --map")
+    return commands
+
+
+@contextlib.contextmanager
+def replacing(output: str | None) -> Iterator[IO[bytes]]:
+    """A file keeps what it had until the result is whole."""
+    if output is None or (os.path.exists(output) and not os.path.isfile(output)):
+        with open(output or sys.stdout.fileno(), "ab", closefd=output is not None) as stream:
+            yield stream
+        return
+    real = Path(os.path.realpath(output))
+    with tempfile.TemporaryDirectory(prefix=".evenkeel", dir=real.parent) as folder:
+        with open(Path(folder, real.name), "wb") as draft:
+            yield draft
+            draft.flush()
+            os.fsync(draft.fileno())
+        os.replace(draft.name, real)
+
+
+def rank(options: argparse.Namespace, output: str | None) -> int:
+    scorer = [options.evenkeel, "score", "--null", *flags(options, "words", "encoding", "positive", "negative")]
+    ranker = [options.evenkeel, "rank", *flags(options, "format")]
+    # With no input, these only check their options.
+    ask(*scorer)
+    ask(*ranker)
+    records = score_on_spark(scorer, list_inputs(options.paths, own_files(options.evenkeel, output)))
     if output is not None:
         # A job that could read nothing should not cost the user an earlier result.
         is_worthless = os.path.isfile(output) and all(record.split(b"\t")[1] == b"failed" for record in records)
         ranker.append(f"--output={os.devnull if is_worthless else output}")
     return subprocess.run(ranker, input=b"".join(records), check=False).returncode
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("paths", nargs="+")
+    parser.add_argument("--evenkeel", default="evenkeel", help="the program, on the driver and the executors")
+    parser.add_argument("--output", "-o")
+    for_ranking = ["words", "encoding", "positive", "negative", "format"]
+    for_commands = ["map", "reduce", "combine", "reducers", "split"]
+    for option in for_ranking + for_commands:
+        parser.add_argument(f"--{option}")
+    parser.add_argument("--by-key", action="store_true")
+    parser.add_argument("--header", action="store_true")
+    parser.add_argument("--ok-exit", type=lambda text: [int(status) for status in text.split(",")], default=[])
+    options = parser.parse_intermixed_args()
+    if strays := flags(options, *(for_ranking if options.map else [*for_commands, "by_key", "header", "ok_exit"])):
+        parser.error(f"{strays[0].replace('_', '-')} {'is not for' if options.map else 'needs'} --map")
+
+    output = None if options.output in ("-", "/dev/stdout") else options.output
+    try:
+        if output is not None:
+            check_output(output, filter(None, [*options.paths, options.positive, options.negative]))
+        if options.map is None:
+            return rank(options, output)
+        commands = list_commands(options, output)
+        with replacing(output) as to:
+            reduce_on_spark(options, commands, to)
+    except (UsageError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return 0
 
 
 if __name__ == "__main__":

@@ -21,14 +21,17 @@ use crate::messages::mapreduce::{ClientToServer, ComputeToServer, FileAnswer, Se
 use crate::net::ClusterKey;
 use crate::store::blobs::BlobReader;
 use crate::store::janitor::Janitor;
-use crate::store::records::{Recovered, Reply, Returned, Supply};
+use crate::store::records::{Extent, Recovered, Reply, Request, Returned, Supply};
+use crate::store::shelf::Shelf;
 use crate::store::thread::{Requests, Store, StoreThread};
+use crate::work::path::BytePath;
 
 pub struct ServerActor {
     machine: Server,
     nodes: Peers<ServerToCompute>,
     clients: Peers<ServerToClient>,
     store: Requests,
+    shelf: Shelf,
     /// For each node that has asked for files.
     senders: HashMap<LinkId, mpsc::Sender<Supply>>,
     /// Its thread starts with the first returned file.
@@ -43,9 +46,9 @@ impl ServerActor {
                 origin::renew(entries);
             }
         }
-        let (machine, (nodes, clients, senders, lander, returns)) =
+        let (machine, (nodes, clients, shelf, senders, lander, returns)) =
             (Server::new(options, jobs, now()), Default::default());
-        let server = Self { machine, nodes, clients, store: store.requests(), senders, lander, returns }.start();
+        let server = Self { machine, nodes, clients, store: store.requests(), shelf, senders, lander, returns }.start();
         let replies = server.clone();
         let reply = move |mut reply| {
             if let Reply::Reopened(_, Ok(entries)) = &mut reply {
@@ -54,6 +57,18 @@ impl ServerActor {
             replies.do_send(Happened(Event::Store(reply)));
         };
         Ok((server, store.start(reply)?))
+    }
+
+    fn store(&mut self, request: Request) {
+        self.shelf.intercept(request, |request| self.store.send(request));
+    }
+
+    fn read(&self, reader: Reader, folder: BytePath, extents: Vec<Extent>, server: Addr<Self>) {
+        let mut shelved = Vec::from_iter(extents.iter().map(|extent| self.shelf.read(&folder, extent)));
+        match &mut shelved[..] {
+            [Some(bytes)] => server.do_send(Happened(Event::Read(reader, Ok(std::mem::take(bytes))))),
+            _ => read_for(reader, server, move || BlobReader::new(&folder).read_missing(&extents, shelved)),
+        }
     }
 
     fn supply(&mut self, node: LinkId, supply: Supply) {
@@ -133,10 +148,14 @@ impl Role for ServerActor {
             Effect::Mirror { client, folder, request, state } => {
                 self.answer(client, move || Mirror::of(&folder).answer(request, state))
             }
-            Effect::Store(request) => self.store.send(request),
-            Effect::Read { reader, folder, extents } => {
-                read_for(reader, context.address(), move || BlobReader::new(&folder).read(&extents))
+            Effect::Store(request) => self.store(request),
+            Effect::StorePiece(client, write) => {
+                self.store(write);
+                if let Some(send) = self.clients.sender(client) {
+                    self.store.afterwards(move || send(ServerToClient::Files(FileAnswer::Stored)));
+                }
             }
+            Effect::Read { reader, folder, extents } => self.read(reader, folder, extents, context.address()),
             Effect::ReadPiece { attempt, spec, folder, input, from } => {
                 let read = move || pieces::read(&View::of_server(&spec, &folder), &input, from);
                 read_for(Reader::Task(attempt), context.address(), read)

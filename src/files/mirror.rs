@@ -18,7 +18,6 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use super::fragments::{Outgoing, read_framed, stamp, write_framed};
-use super::pieces;
 use super::view::mirror_root;
 use crate::messages::mapreduce::{
     CHUNK, FileAnswer, FileRequest, Fragment, Header, Home, JobState, ReturnCursor, Sight, WINDOW,
@@ -59,10 +58,8 @@ impl Mirror {
         let answer = match request {
             FileRequest::Probe(files, sight) => self.probe(&files, sight).map(FileAnswer::Lacks),
             FileRequest::Upload(begun, fragments) => self.store(begun, fragments).map(stored),
-            FileRequest::Piece { .. } if state != JobState::Running => Ok(FileAnswer::Stored),
-            FileRequest::Piece { task, offset, bytes } => {
-                pieces::store(&self.job_folder, task, offset, &bytes).map(stored)
-            }
+            // Its job has ended.
+            FileRequest::Piece { .. } => Ok(FileAnswer::Stored),
             FileRequest::Sync => self.sync().map(stored),
             FileRequest::Collect(from) => self.collect(from),
             FileRequest::Clear if state == JobState::Running => Ok(FileAnswer::Stored),

@@ -1,19 +1,13 @@
 //! The pieces of a `--split` input, between the client and the server.
 
-use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::upload::Ask;
 use super::view::View;
 use crate::messages::mapreduce::{CHUNK, FileAnswer, FileRequest, Input, JobSpec, Sight, TaskId};
 use crate::sources::split::Depot;
-use crate::store::durable::close;
-use crate::store::folders;
-use crate::store::records::FileName;
 use crate::work::InputFile;
-use crate::work::path::BytePath;
 use crate::work::piece::PieceReader;
 
 /// The client's side.
@@ -48,12 +42,6 @@ impl Depot for ServerDepot {
     fn finish(&mut self) -> io::Result<()> {
         if self.has_stored && !self.spec.is_paced { (self.ask)(FileRequest::Sync).map(drop) } else { Ok(()) }
     }
-}
-
-pub fn store(job_folder: &BytePath, task: TaskId, offset: u64, bytes: &[u8]) -> io::Result<()> {
-    folders::create(&job_folder.as_path().join(FileName::PIECES))?;
-    let file = File::options().write(true).create(true).truncate(false).open(FileName::Piece(task).path(job_folder))?;
-    file.write_all_at(bytes, offset).and_then(|()| close(file))
 }
 
 /// The next chunk of a piece of a file, for a node that does not see that.

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::error::SourceError;
@@ -12,6 +13,7 @@ use super::row_ends::RowEnds;
 use crate::messages::mapreduce::{CHUNK, Checksum, Input, MOST_TASKS, STANDARD_INPUT, TaskId, WINDOW};
 use crate::work::packing::{MAGIC, Packing, inner_extension};
 use crate::work::piece::{Kept, Piece, seam};
+use crate::work::process::enlarge_pipe;
 
 const LONGEST_HEADER: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -113,7 +115,6 @@ impl Splitter {
 }
 
 fn open(input: &Input) -> io::Result<File> {
-    use std::os::fd::AsFd;
     match input.arguments.as_bytes() {
         STANDARD_INPUT => io::stdin().as_fd().try_clone_to_owned().map(File::from),
         _ => File::open(input.arguments.as_path()),
@@ -147,6 +148,9 @@ fn peek<R: BufRead>(mut stream: R, most: usize) -> io::Result<(Vec<u8>, impl Buf
 impl Cutting {
     fn begin(input: Input, file: File, splitting: Splitting, depot: &mut dyn Depot) -> io::Result<Self> {
         let (name, capacity) = (input.arguments.as_path(), if input.size == 0 { CHUNK } else { 1 << 14 });
+        if input.size == 0 {
+            enlarge_pipe(&file);
+        }
         let (head, stream) = peek(BufReader::with_capacity(capacity, file.try_clone()?), MAGIC)?;
         let packing = Packing::of(name, &head);
         let stream: Box<dyn BufRead + Send> = match packing {
@@ -162,7 +166,7 @@ impl Cutting {
                 if header.len() > LONGEST_HEADER { Err(io::Error::other(too_long)) } else { Ok(()) }
             })?;
         }
-        let is_in_place = packing.is_none() && input.size > header.len() as u64 && depot.sees(&input)?;
+        let is_in_place = packing.is_none() && input.size >= header.len().max(1) as u64 && depot.sees(&input)?;
         let origin = if is_in_place { Origin::File(file) } else { Origin::Stream(Box::new(stream)) };
         Ok(Self { input, origin, ends, offset: header.len() as u64, header, is_begun: false })
     }

@@ -90,11 +90,21 @@ impl<'a> BlobReader<'a> {
         file.seek(SeekFrom::Start(blob.offset)).map(|_| file.take(blob.checksum.length))
     }
 
-    /// The extents, joined. It is short if one of their files is.
-    pub fn read(&mut self, extents: &[Extent]) -> io::Result<Vec<u8>> {
+    /// It is short if the file is.
+    pub fn read(&mut self, extent: Extent) -> io::Result<Vec<u8>> {
+        self.read_missing(&[extent], vec![None])
+    }
+
+    /// The extents, joined, given those that are `at_hand`. It is short if one of their files is.
+    pub fn read_missing(&mut self, extents: &[Extent], at_hand: Vec<Option<Vec<u8>>>) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(extents.iter().map(|extent| extent.length).sum());
-        for extent in extents {
-            self.append(extent, &mut bytes).map_err(|error| cannot("read", &extent.file.path(self.folder))(error))?;
+        for (extent, at_hand) in extents.iter().zip(at_hand) {
+            match at_hand {
+                Some(part) => bytes.extend(part),
+                None => self
+                    .append(extent, &mut bytes)
+                    .map_err(|error| cannot("read", &extent.file.path(self.folder))(error))?,
+            }
         }
         Ok(bytes)
     }
@@ -118,7 +128,7 @@ impl<'a> BlobReader<'a> {
                 offset: offset + checksum.length,
                 length: (length - checksum.length).min(CHUNK as u64) as usize,
             };
-            match &self.read(&[extent])?[..] {
+            match &self.read(extent)?[..] {
                 [] => break,
                 bytes => checksum.add(bytes),
             }

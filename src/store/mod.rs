@@ -12,6 +12,7 @@ pub mod records;
 pub mod resume;
 pub mod runs;
 mod shares;
+pub mod shelf;
 pub mod thread;
 
 pub use errors::cannot;

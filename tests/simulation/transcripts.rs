@@ -141,7 +141,12 @@ impl Stage {
                     Effect::ToNode(node, message) => self.show_to_node(node, &message),
                     Effect::ToClient(_, message) => self.show_to_client(&message),
                     Effect::HangUpOnNode(_) => unreachable!("no node calls twice"),
-                    Effect::Supply(..) | Effect::ReadPiece { .. } | Effect::Land(_) | Effect::Survey(..) | Effect::Mirror { .. } => {
+                    Effect::Supply(..)
+                    | Effect::ReadPiece { .. }
+                    | Effect::StorePiece(..)
+                    | Effect::Land(_)
+                    | Effect::Survey(..)
+                    | Effect::Mirror { .. } => {
                         unreachable!("no file travels")
                     }
                     Effect::Store(request) => events.extend(self.disk.perform(request).into_iter().map(Event::Store)),

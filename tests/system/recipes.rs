@@ -1,11 +1,12 @@
-//! Runs the recipes of docs/commands.md, as they are written there.
+//! Runs the manual's recipes, as they are written there.
 
 use rustix::process::Signal;
 
 use crate::harness::Lab;
 
 fn recipe(heading: &str) -> &'static str {
-    let section = include_str!("../../docs/commands.md").split_once(heading).unwrap().1;
+    let manual = concat!(include_str!("../../docs/commands.md"), include_str!("../../docs/large-inputs.md"));
+    let section = manual.split_once(heading).unwrap().1;
     section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0
 }
 
@@ -97,4 +98,30 @@ fn found_files_are_searched_in_batches() {
     }
     let alone = lab.run("find . -name '*.log' -print0 | xargs -0 -n1 grep -Hc ERROR").out;
     assert_eq!((run(&lab, "### Search many files"), alone.lines().count()), (alone.clone(), 600));
+}
+
+#[test]
+fn a_large_table_is_cleaned() {
+    let lab = Lab::new();
+    lab.run("printf 'Name,Town\\nAda,LONDON\\n' > big.csv");
+    run(&lab, "### Clean a large table");
+    assert_eq!(lab.read("clean.csv"), "name,town\nada,london\n");
+}
+
+#[test]
+fn a_stream_is_filtered() {
+    let lab = Lab::new();
+    lab.run("printf 'ok\\nERROR a\\n' | gzip > logs.gz");
+    assert_eq!(run(&lab, "### Filter a stream"), "ERROR a\n");
+}
+
+#[test]
+fn words_are_counted_and_indexed() {
+    let lab = Lab::new();
+    lab.run("mkdir books; printf '\"The cat, the hat' > books/a; echo 'A cat' > 'books/b c'");
+    assert_eq!(run(&lab, "### Count words").replace("  ", ""), "1 a\n2 cat\n1 hat\n2 the\n");
+    assert_eq!(
+        run(&lab, "### Make an inverted index"),
+        "a\tbooks/b c\ncat\tbooks/a\tbooks/b c\nhat\tbooks/a\nthe\tbooks/a\n"
+    );
 }

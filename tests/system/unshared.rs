@@ -233,3 +233,22 @@ fn a_mirror_keeps_what_was_returned_and_forgets_what_was_deleted() {
     client.type_line("b");
     assert_eq!(client.end().exits(1).says("cannot bring back b").out, "old\nnew\n");
 }
+
+#[test]
+#[ignore = "needs mount namespaces"]
+fn pieces_and_keys_need_nothing_shared() {
+    on_blind_clusters(|lab, cluster| {
+        let text = crate::split::awkward_text(lab);
+        crate::keys::awkward_lines(lab);
+        lab.run("cp -p text ~/other; sed -i s/x/y/ ~/other/text; seq 300000 > ~/long; echo cat > pass.sh").exits(0);
+        for paths in ["text", "- < text"] {
+            assert!(cluster.run(&format!("submit {paths} --split 8K --map 'sh pass.sh'")).exits(0).out == text);
+        }
+        let job = cluster.run("submit ~/long --split 1M --header --output-header --map cat --detach").exits(0).out;
+        assert!(cluster.run(&format!("wait {}", job.trim())).exits(0).out == lab.read("../long"));
+        cluster
+            .run("submit in --split 20K --map cat --by-key --combine 'sh pass.sh' --reducers 3 --reduce cat -o out")
+            .exits(0);
+        lab.run("cmp out sorted").exits(0);
+    });
+}

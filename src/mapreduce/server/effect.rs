@@ -26,6 +26,8 @@ pub enum Effect {
     ToClient(LinkId, ServerToClient),
     HangUpOnNode(LinkId),
     Store(Request),
+    /// A write of a client's. It is told when that is done.
+    StorePiece(LinkId, Request),
     /// Answered by `Read`, with the extents joined. It need not wait for the store's other requests.
     Read {
         reader: Reader,

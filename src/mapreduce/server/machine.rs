@@ -17,9 +17,10 @@ use super::task_table::TaskTable;
 use crate::machine::{LinkEvent, LinkId, Machine};
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    Changes, Chunk, ClientToServer, JobId, JobState, LogPage, RetryId, ServerToClient, ServerToCompute, Stream,
+    Changes, Chunk, ClientToServer, FileRequest, JobId, JobState, LogPage, RetryId, ServerToClient, ServerToCompute,
+    Stream,
 };
-use crate::store::records::{EndedJob, Entry, Recovered, Reply, Request};
+use crate::store::records::{EndedJob, Entry, FileName, Recovered, Reply, Request};
 
 /// How often progress is reported and slow things are looked at, while there are jobs.
 const TICK: Duration = Duration::from_millis(100);
@@ -78,6 +79,14 @@ impl Server {
                 return Ok(());
             }
             ClientToServer::Files(job, _) if !self.jobs.knows(job) => return Err(Refusal::Unknown(job)),
+            ClientToServer::Files(job, FileRequest::Piece { task, offset, bytes })
+                if self.jobs.scheduler.job(job).is_some() =>
+            {
+                let (folder, file) = (self.jobs.folder(job), FileName::Piece(task));
+                self.effects.extend(self.jobs.take_effects());
+                self.effects.push(Effect::StorePiece(client, Request::Write { job, folder, file, offset, bytes }));
+                return Ok(());
+            }
             ClientToServer::Files(job, request) => {
                 let state = self.jobs.ended(job).map_or(JobState::Running, |it| it.summary.status.state);
                 self.effects.push(Effect::Mirror { client, folder: self.jobs.folder(job), request, state });

@@ -10,8 +10,8 @@ use crate::messages::mapreduce::{Input, InputPage, MOST_ARGUMENT_BYTES, MOST_TAS
 /// A list that has not grown for this long is waiting for something, perhaps for ever.
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// How many pieces a paced job may hold for each task that could run, and besides. So tasks can end out of order.
-const AHEAD: usize = 4;
+/// How many pieces of a paced job may be undelivered, for each task that could run. So tasks can end out of order.
+const UNDELIVERED: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 #[error("a job can have at most {MOST_TASKS} tasks, with {} GiB of arguments", MOST_ARGUMENT_BYTES >> 30)]
@@ -46,12 +46,14 @@ impl Source {
 
     /// The offset of the inputs that the job is ready for. It could run `seats` tasks at once.
     pub fn wanted(&self, results: &Results, seats: usize) -> Option<usize> {
-        let gone = match &results.spec {
-            spec if !spec.is_fleeting || spec.reduce().is_some() => results.completed + results.failed,
+        let ended = results.completed + results.failed;
+        let delivered = match &results.spec {
+            spec if !spec.is_fleeting || spec.reduce().is_some() => ended,
             spec if spec.is_unordered => self.delivered + results.failed,
             _ => self.delivered,
         };
-        let has_room = !results.spec.is_paced || self.received.saturating_sub(gone) < AHEAD * (seats + 1);
+        let has_room = !results.spec.is_paced
+            || (self.received < ended + (2 * seats).max(2) && self.received < delivered + UNDELIVERED * seats.max(1));
         (has_room && !self.is_sealed && self.received == results.inputs.len()).then_some(self.received)
     }
 

@@ -208,14 +208,14 @@ fn timeline(folder: &BytePath) -> Option<records::Entry> {
 fn rows(folder: &BytePath, file: FileName) -> io::Result<BTreeMap<u32, Blob>> {
     let (mut reader, path, mut rows) = (BlobReader::new(folder), file.path(folder), BTreeMap::new());
     let end = fs::metadata(&path).map_err(cannot("read", &path))?.len().saturating_sub(FOOTER as u64);
-    let footer = parse_footer(&reader.read(&[Extent { file, offset: end, length: FOOTER }])?);
+    let footer = parse_footer(&reader.read(Extent { file, offset: end, length: FOOTER })?);
     let Some((start, crc)) = footer.filter(|&(start, _)| start <= end && end - start <= LARGEST_INDEX) else {
         return Ok(rows);
     };
     if reader.checksum(file, 0, end)?.crc != crc {
         return Ok(rows);
     }
-    let (index, mut offset) = (reader.read(&[Extent { file, offset: start, length: (end - start) as usize }])?, 0);
+    let (index, mut offset) = (reader.read(Extent { file, offset: start, length: (end - start) as usize })?, 0);
     for (task, length) in String::from_utf8_lossy(&index).lines().map_while(parse_row) {
         let checksum = reader.checksum(file, offset, length)?;
         rows.insert(task, Blob { file, offset, checksum });

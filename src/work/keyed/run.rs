@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::ops::Range;
 
 /// How much is gathered for one write.
-pub const BLOCK: usize = 128 << 10;
+pub const BLOCK: usize = 256 << 10;
 
 /// A line, and how often it comes in a row.
 #[derive(Clone, Copy)]

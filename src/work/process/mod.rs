@@ -1,5 +1,6 @@
 //! Runs one command to its end, and leaves none of its processes behind.
 
+mod bulk;
 mod family;
 mod groups;
 mod helper;
@@ -10,6 +11,7 @@ mod spawn;
 mod usage;
 mod words;
 
+pub use bulk::enlarge_pipe;
 pub use helper::spawn_helper;
 pub use running::{Exit, Outputs, Pour, Running, Supply};
 pub use spawn::Place;

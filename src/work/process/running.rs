@@ -3,17 +3,19 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Signal, WaitId, WaitIdOptions, kill_process_group, test_kill_process_group, waitid};
 
+use super::bulk::Flow;
 use super::family::{self, Process};
 use super::groups::Group;
 use super::limits;
@@ -30,6 +32,7 @@ const INTERRUPTED: Duration = Duration::from_millis(250);
 thread_local! {
     /// A thread runs one command at a time, so one serves them all.
     static LIFELINE: RefCell<Option<Lifeline>> = const { RefCell::new(None) };
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(Vec::with_capacity(256 << 10));
 }
 
 /// Why we ended a command.
@@ -101,12 +104,13 @@ impl<'a> Supply<'a> {
         Ok((Self { from, pipe: ours.into() }, theirs.into()))
     }
 
-    /// Returns false when all is written, or the command has stopped reading.
-    fn advance(&mut self) -> io::Result<bool> {
+    /// Returns how much it wrote. Nothing when all is written, or the command has stopped reading.
+    fn advance(&mut self) -> io::Result<Option<usize>> {
         match self.from.pour(&self.pipe) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
-            written => Ok(written? > 0),
+            Ok(0) => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(Some(0)),
+            written => written.map(Some),
         }
     }
 }
@@ -127,6 +131,7 @@ pub struct Running {
     pipes: [Option<File>; 2],
     /// The time that it has had to run in.
     clock: Duration,
+    flow: Flow,
     meter: Meter,
     usage: Usage,
 }
@@ -163,6 +168,7 @@ impl Running {
             status: None,
             pipes,
             clock: Duration::ZERO,
+            flow: Flow::default(),
             meter: Meter::default(),
             usage: Usage::default(),
         })
@@ -293,9 +299,10 @@ impl Running {
         let is_quiet = rustix::io::retry_on_intr(|| poll(&mut polled, Some(&wait)))? == 0;
         let mut events = polled.iter().map(PollFd::revents);
         let events = sources.map(|source| source.and_then(|_| events.next()).unwrap_or(PollFlags::empty()));
+        let mut moved = 0;
         for (pipe, events) in events[..2].iter().enumerate() {
             if events.contains(PollFlags::IN) {
-                self.read(pipe, streams)?;
+                moved = self.read(pipe, streams)?.max(moved);
             } else if !events.is_empty() {
                 self.pipes[pipe] = None;
             }
@@ -305,9 +312,14 @@ impl Running {
         }
         if let Some(supply) = &mut streams.supply
             && !events[3].is_empty()
-            && !supply.advance()?
         {
-            streams.supply = None;
+            match supply.advance()? {
+                Some(written) => moved = moved.max(written),
+                None => streams.supply = None,
+            }
+        }
+        if self.status.is_none() {
+            self.flow.pace(moved, self.pipes[0].iter().chain(streams.supply.iter().map(|supply| &supply.pipe)));
         }
         self.clock += Some(began.elapsed()).filter(|&took| took < INTERRUPTED).unwrap_or(GLANCE);
         Ok(is_quiet)
@@ -332,11 +344,13 @@ impl Running {
     }
 
     fn read(&mut self, pipe: usize, streams: &mut Streams) -> io::Result<usize> {
-        let mut buffer = [0; 1 << 16];
-        let length = self.pipes[pipe].as_mut().map_or(Ok(0), |file| file.read(&mut buffer))?;
+        let Some(file) = &self.pipes[pipe] else { return Ok(0) };
         let Outputs { output, errors } = &mut streams.outputs;
         let to = if pipe == 0 { output } else { errors };
-        to.write_all(&buffer[..length])?;
-        Ok(length)
+        BUFFER.with_borrow_mut(|buffer| {
+            buffer.clear();
+            rustix::io::read(file, spare_capacity(buffer))?;
+            to.write_all(buffer).map(|()| buffer.len())
+        })
     }
 }

@@ -265,7 +265,7 @@ impl Simulation<'_> {
                 self.world.after(wait, SERVER, Local::Server(landed));
             }
             server::Effect::Supply(..) | server::Effect::Survey(..) | server::Effect::Mirror { .. } => {}
-            server::Effect::ReadPiece { .. } => panic!("no task is a piece"),
+            server::Effect::ReadPiece { .. } | server::Effect::StorePiece(..) => panic!("no task is a piece"),
             server::Effect::Read { reader, folder, extents } => {
                 self.world.after(
                     wait,
