@@ -14,7 +14,8 @@ SORT = "LC_ALL=C sort -S2G"
 
 def seconds(*lines: str, times: int = 5) -> list[float]:
     """Races shell lines, which must all print the same."""
-    assert len({run("bash", "-c", f"set -o pipefail; {line} | md5sum")[1] for line in lines}) == 1, lines
+    sums = {line: run("bash", "-c", f"set -o pipefail; {line} | md5sum")[1] for line in lines}
+    assert len(set(sums.values())) == 1, sums
     return list(race(*(timed("bash", "-c", line) for line in lines), times=times))
 
 
@@ -41,7 +42,10 @@ def split(corpus: Corpus) -> None:
     job = f"--split 10M --map '{upper}'"
     with cluster():
         ours, submit, theirs = seconds(
-            f"{NODE} run {file} {job}", f"{NODE} submit {file} {job}", f"{parallel} --pipepart -a {file} {upper}", times=9
+            f"{NODE} run {file} {job}",
+            f"{NODE} submit {file} {job}",
+            f"{parallel} --pipepart -a {file} {upper}",
+            times=9,
         )
     figures = f"{ours:.2f} s; {theirs:.2f} s"
     show("400 MB through `tr`, `run`, against `parallel --pipepart -k`", figures, theirs / ours, "2 or more")
@@ -65,10 +69,11 @@ def keys(corpus: Corpus) -> None:
     file, counts = text(corpus, 200), f"--split 16M --map \"{WORDS}\" --by-key --reduce 'uniq -c'"
     with cluster():
         ours, auto, submit, theirs = seconds(
-            f"{NODE} run {file} {counts}",
-            f"{NODE} run {file} {counts} --reducers auto",
-            f"{NODE} submit {file} {counts}",
-            f'{NODE} run {file} --split 16M --map "{WORDS}" --dry-run | parallel --will-cite | {SORT} | uniq -c',
+            # The first row counts empty lines, which depend on where pieces start.
+            f"{NODE} run {file} {counts} | sed 1d",
+            f"{NODE} run {file} {counts} --reducers auto | sed 1d",
+            f"{NODE} submit {file} {counts} | sed 1d",
+            f'parallel --will-cite -k --pipepart --block 16M -a {file} "{WORDS}" | {SORT} | uniq -c | sed 1d',
             times=3,
         )
     figures = f"{ours:.2f} s; {theirs:.1f} s"

@@ -7,10 +7,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::run::{RunWriter, goes_on, prefix};
+use super::run::{RunWriter, Tag};
 
-/// How much of a key is sorted at a time. With its length and a line's index, it makes one `u128`.
-const SORTED_AT_ONCE: usize = 11;
 /// Each time that there are this many more groups, we ask whether looking for them has been worth it.
 const TRIAL: usize = 1 << 16;
 
@@ -28,8 +26,8 @@ struct Line {
 pub struct Groups {
     text: Vec<u8>,
     lines: Vec<Line>,
-    /// For each group, the prefix of its key and the index of its first line.
-    firsts: Vec<u128>,
+    /// For each group, its key and the index of its first line.
+    firsts: Vec<Tag>,
     /// The index of each key's last line.
     lasts: HashTable<u32>,
     hasher: RandomState,
@@ -84,7 +82,7 @@ impl Groups {
     }
 
     fn begin_group(&mut self, line: &[u8], key: &[u8]) {
-        self.firsts.push(prefix::<SORTED_AT_ONCE>(key) | self.lines.len() as u128);
+        self.firsts.push(Tag::new(key, self.lines.len()));
         self.push(line, key);
     }
 
@@ -103,14 +101,13 @@ impl Groups {
             let (mut start, firsts) = (range.start, &mut self.firsts[range]);
             if depth > 0 {
                 for first in &mut *firsts {
-                    let key = self.lines[*first as u32 as usize].key(&self.text);
-                    *first = prefix::<SORTED_AT_ONCE>(&key[depth..]) | u128::from(*first as u32);
+                    *first = Tag::new(&self.lines[first.index()].key(&self.text)[depth..], first.index());
                 }
             }
             firsts.sort_unstable();
-            for ties in firsts.chunk_by(|a, b| a >> 32 == b >> 32) {
-                if ties.len() > 1 && goes_on::<SORTED_AT_ONCE>(ties[0]) {
-                    unsorted.push((start..start + ties.len(), depth + SORTED_AT_ONCE));
+            for ties in firsts.chunk_by(|a, &b| a.ties_with(b)) {
+                if ties.len() > 1 {
+                    unsorted.push((start..start + ties.len(), depth + Tag::BYTES));
                 }
                 start += ties.len();
             }
@@ -122,7 +119,7 @@ impl Groups {
         self.sort();
         let mut run = RunWriter::new(to);
         for &first in &self.firsts {
-            let mut index = first as u32;
+            let mut index = first.index() as u32;
             loop {
                 let line = &self.lines[index as usize];
                 run.add(line.times.into(), &self.text[line.start as usize..line.end as usize])?;

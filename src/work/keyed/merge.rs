@@ -1,80 +1,72 @@
 //! Merges runs. Of equal keys, the earlier run's come first.
 
-use std::cmp::Ordering;
-use std::collections::binary_heap::{BinaryHeap, PeekMut};
+use std::hint::select_unpredictable;
 use std::io::{self, BufRead, Cursor, Read, Write};
 
-use super::run::{BLOCK, Repeated, RunReader, RunWriter, goes_on, prefix};
+use super::run::{BLOCK, Repeated, RunReader, RunWriter, Tag};
 use crate::work::cancel::Cancel;
-
-const PREFIX: usize = 15;
 
 type Run = RunReader<Box<dyn Read>>;
 
-/// A run, by its next line. The greatest is the one that comes first.
-struct Head {
-    prefix: u128,
-    number: usize,
-    run: Box<Run>,
-}
-
-impl Ord for Head {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        let by_rest = || match goes_on::<PREFIX>(self.prefix) {
-            true => other.run.current().key.cmp(self.run.current().key),
-            false => Ordering::Equal,
-        };
-        other.prefix.cmp(&self.prefix).then_with(by_rest).then(other.number.cmp(&self.number))
-    }
-}
-
-impl PartialOrd for Head {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Head {
-    fn eq(&self, other: &Self) -> bool {
-        self.number == other.number
-    }
-}
-
-impl Eq for Head {}
-
 /// Reading it gives the lines themselves, each as often as it came.
 pub struct Merge {
-    heads: BinaryHeap<Head>,
+    runs: Vec<Run>,
+    /// A tournament among the runs' next lines. The winner is first, and each other place has the loser of a match
+    /// between its two children, so a new line replays only the matches on its way to the top. Run `n` is the leaf at
+    /// `runs.len() + n`.
+    tree: Vec<Tag>,
     /// How often the first line has been read.
     given: u64,
     block: Cursor<Vec<u8>>,
     cancel: Cancel,
 }
 
+fn next_tag(run: &mut Run, number: usize) -> io::Result<Tag> {
+    Ok(if run.advance()? { Tag::new(run.current().key, number) } else { Tag::LAST })
+}
+
 impl Merge {
     pub(super) fn new(runs: impl Iterator<Item = Run>, cancel: &Cancel) -> io::Result<Self> {
-        let mut heads = BinaryHeap::new();
-        for (number, mut run) in runs.enumerate() {
-            if run.advance()? {
-                heads.push(Head { prefix: prefix::<PREFIX>(run.current().key), number, run: run.into() });
-            }
+        let runs = Vec::from_iter(runs);
+        let (count, mut winners) = (runs.len(), vec![Tag::LAST; 2 * runs.len().max(1)]);
+        let mut merge = Self {
+            runs,
+            tree: vec![Tag::LAST; count.max(1)],
+            given: 0,
+            block: Cursor::default(),
+            cancel: cancel.clone(),
+        };
+        for (number, run) in merge.runs.iter_mut().enumerate() {
+            winners[count + number] = next_tag(run, number)?;
         }
-        Ok(Self { heads, given: 0, block: Cursor::default(), cancel: cancel.clone() })
+        for place in (1..count).rev() {
+            (winners[place], merge.tree[place]) = merge.play(winners[2 * place], winners[2 * place + 1]);
+        }
+        merge.tree[0] = winners[1];
+        Ok(merge)
+    }
+
+    /// The earlier and the later.
+    #[inline(always)]
+    fn play(&self, a: Tag, b: Tag) -> (Tag, Tag) {
+        let whole = |tag: Tag| (self.runs[tag.index()].current().key, tag);
+        let is_in_order = if a.ties_with(b) { whole(a) < whole(b) } else { a < b };
+        select_unpredictable(is_in_order, (a, b), (b, a))
     }
 
     fn first(&self) -> Option<Repeated<'_>> {
-        self.heads.peek().map(|head| head.run.current())
+        self.runs.get(self.tree[0].index()).map(Run::current)
     }
 
     fn drop_first(&mut self) -> io::Result<()> {
         self.cancel.check().map_err(io::Error::other)?;
-        let Some(mut head) = self.heads.peek_mut() else { return Ok(()) };
-        if head.run.advance()? {
-            head.prefix = prefix::<PREFIX>(head.run.current().key);
-        } else {
-            PeekMut::pop(head);
+        let number = self.tree[0].index();
+        let (mut winner, mut place) = (next_tag(&mut self.runs[number], number)?, self.runs.len() + number);
+        while place > 1 {
+            place /= 2;
+            (winner, self.tree[place]) = self.play(winner, self.tree[place]);
         }
+        self.tree[0] = winner;
         Ok(())
     }
 

@@ -15,18 +15,37 @@ pub struct Repeated<'a> {
     pub key: &'a [u8],
 }
 
-/// A number that orders keys as their first `N` bytes do. Its byte `N` is the key's length, or `N + 1` if it goes on.
-#[inline]
-pub fn prefix<const N: usize>(key: &[u8]) -> u128 {
-    let (mut bytes, length) = ([0; 16], key.len().min(N));
-    bytes[..length].copy_from_slice(&key[..length]);
-    bytes[N] = key.len().min(N + 1) as u8;
-    u128::from_be_bytes(bytes)
-}
+/// A key's first bytes, its length up to one more than those, and an index, in one number. Comparing two orders their
+/// keys, and equal keys by index, unless they tie.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tag(u128);
 
-/// Whether keys with this prefix may still differ.
-pub fn goes_on<const N: usize>(prefix: u128) -> bool {
-    usize::from(prefix.to_be_bytes()[N]) > N
+impl Tag {
+    /// How much of a key it has.
+    pub const BYTES: usize = 11;
+    /// It comes after every key's, ties with none, and has no index that is in use.
+    pub const LAST: Self = Self(u128::MAX);
+
+    #[inline]
+    pub fn new(key: &[u8], index: usize) -> Self {
+        let (mut bytes, length) = ([0; 16], key.len().min(Self::BYTES));
+        match key.first_chunk::<{ Self::BYTES }>() {
+            Some(start) => bytes[..Self::BYTES].copy_from_slice(start),
+            None => bytes[..length].copy_from_slice(key),
+        }
+        bytes[Self::BYTES] = key.len().min(Self::BYTES + 1) as u8;
+        Self(u128::from_be_bytes(bytes) | u128::from(index as u32))
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    /// Whether only the rest of their keys can tell them apart.
+    #[inline]
+    pub fn ties_with(self, other: Self) -> bool {
+        self.0 >> 32 == other.0 >> 32 && usize::from((self.0 >> 32) as u8) == Self::BYTES + 1
+    }
 }
 
 pub struct RunWriter<'a> {
