@@ -1,8 +1,9 @@
 //! Evenkeel spreads many small tasks over a few or a few hundred machines. Most people use its
-//! command line; as a library it does two things:
+//! command line; as a library it does three things:
 //!
-//! - [`Scorer`] counts the positive and negative words of a text.
+//! - [`Scorer`] scores a text: by its positive and negative words, by a lexicon's weights, or as VADER does.
 //! - [`rank_files`] scores and ranks files on all the cores of this machine.
+//! - [`score_rows`] adds a score to each row of a table, likewise.
 //!
 //! ```
 //! use evenkeel::{Analysis, Scorer, WordList, WordRule};
@@ -61,10 +62,14 @@ pub mod messages;
 #[doc(hidden)]
 pub mod work;
 
-pub use local::rank_files;
+pub use local::{rank_files, score_rows};
+pub use sources::opening::{RowFormat, RowOptions};
 pub use work::Fault;
 pub use work::path::BytePath;
-pub use work::sentiment::{Analysis, Counts, ListError, Record, Scorer, TextEncoding, Unusable, WordList, WordRule};
+pub use work::sentiment::{
+    Analysis, Counts, LexiconError, ListError, Method, Omitted, Record, Scorer, Sentiment, TextEncoding, Unusable,
+    WeightedList, Word, WordList, WordRule,
+};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -10,6 +10,7 @@ use crate::net::ClusterKey;
 use crate::settings::{Settings, keys};
 use crate::sources::lines::decoded;
 use crate::store::folders;
+use crate::work::path::shown;
 
 /// A mistake in the command line, the settings or the files that they name: exit status 2.
 #[derive(Debug, thiserror::Error)]
@@ -57,4 +58,19 @@ pub fn open_all(paths: &[PathBuf]) -> impl Iterator<Item = Result<(String, Box<d
         let file = std::fs::File::open(path).map_err(crate::store::cannot("read", path)).map_err(usage)?;
         Ok((crate::work::path::shown(path).to_string(), decoded(file)))
     })
+}
+
+/// A result must not replace a file that the user named for reading.
+pub fn check_not_read<'a>(named: impl Iterator<Item = &'a Path>, result: &Path) -> Result<()> {
+    for (path, real) in named.filter(|_| result.exists()).filter_map(|path| Some((path, path.canonicalize().ok()?))) {
+        if real == result {
+            return Err(usage(format!(
+                "{} is both read and written by this command; write the result elsewhere",
+                shown(path)
+            )));
+        } else if result.starts_with(real) {
+            tracing::warn!("{} will be replaced, so it is not an input", shown(result));
+        }
+    }
+    Ok(())
 }

@@ -10,23 +10,24 @@ use clap::ValueEnum;
 
 use super::common::{is_closed_pipe, usage};
 use super::following::{FollowError, Following, report_unshown_failures};
-use super::hints::Hints;
+use super::hints::{Hints, Keeping};
 use super::progress::Whither;
 use crate::actors::client::{RequestError, ServerHandle};
 use crate::files::upload::{CollectError, collect};
 use crate::mapreduce::client::ClientError;
-use crate::messages::mapreduce::{JobId, JobState, JobStatus, Summary, TaskId};
-use crate::report::ranking::{self, JobFacts, Undecodable};
+use crate::messages::mapreduce::{JobId, JobState, JobStatus, Label, Summary, TaskId};
+use crate::report::ranking::{self, JobFacts};
 use crate::report::tasks::TaskWriter;
 use crate::report::{Format, timeline};
 use crate::store::destination::Destination;
 use crate::work::path::{BytePath, shown};
 use crate::work::process::signals;
+use crate::work::rows::Brackets;
 use crate::work::sentiment::Record;
 
 #[derive(clap::Args)]
 pub struct DeliveryOptions {
-    /// How to print a ranking [default: table]
+    /// How to print a ranking [default: table], or rows [default: as they came]
     #[arg(long)]
     pub format: Option<Format>,
     /// Write the result to a file, and not to standard output
@@ -102,13 +103,13 @@ impl Delivery {
     /// the process, because the server or standard output is stuck, the same signal does so a few seconds later.
     pub fn interrupt_on(&self, endings: &[c_int], server: &ServerHandle, job: JobId, owner: Owner) -> io::Result<()> {
         let (interrupt, retry) = (server.interrupter(job), self.hints.delivering("retry", job, None));
-        let is_fleeting = self.hints.is_fleeting;
+        let is_kept = self.hints.keeping == Keeping::Always;
         signals::on(endings, move |signal| {
             signals::die_later_by(signal);
             interrupt();
             std::thread::sleep(Duration::from_secs(4));
             match owner {
-                Owner::Run if is_fleeting => tracing::error!("interrupted"),
+                Owner::Run if !is_kept => tracing::error!("interrupted"),
                 Owner::Run => tracing::error!("interrupted; {RESUME}"),
                 _ => tracing::error!(
                     "interrupted; job {job} may not have been cancelled, and either way `{retry}` goes on with it"
@@ -126,9 +127,9 @@ impl Delivery {
 
     pub fn deliver(&self, server: &ServerHandle, job: JobId, owner: Owner) -> Result<Delivered> {
         let mut following = Following::start(server, job, owner == Owner::Run, self.timeline.is_some());
-        let written = following.ranks().map_err(io::Error::other).and_then(|ranks| match ranks {
+        let written = following.label().map_err(io::Error::other).and_then(|label| match label.ranks {
             true => self.write_ranking(&mut following),
-            false => self.write_output(&mut following, owner, || self.collect(server, job, owner).err()),
+            false => self.write_output(&mut following, &label, owner, || self.collect(server, job, owner).err()),
         });
         following.progress.turn_off();
         let delivered = match written.map_err(io::Error::downcast::<FollowError>) {
@@ -195,20 +196,28 @@ impl Delivery {
     fn write_output(
         &self,
         following: &mut Following,
+        label: &Label,
         owner: Owner,
         collect: impl FnOnce() -> Option<CollectError>,
     ) -> io::Result<Written> {
-        if self.format != Format::Table {
-            tracing::warn!("--format is for rankings; this job's result is what its commands printed");
+        if self.format != Format::Table && self.hints.format != label.format {
+            tracing::warn!("--format is for rankings here; this job's result is what its tasks printed");
         }
         let (mut draft, partial, mut is_empty) = (self.result.open()?, self.result.partial(), true);
         let whither = Whither::of(draft.file());
         following.outlasts_interrupts = partial.is_some();
-        while let Some(bytes) = following.next_output().map_err(io::Error::other)? {
+        let mut brackets = label.is_json_array.then(Brackets::default);
+        while let Some(mut bytes) = following.next_output().map_err(io::Error::other)? {
+            if let Some(brackets) = &mut brackets {
+                bytes = brackets.rewrite(&bytes);
+            }
             following.progress.make_way(&bytes, whither, || draft.write_all(&bytes))?;
             is_empty = false;
         }
         let summary = following.summary().map_err(io::Error::other)?;
+        if let Some(end) = brackets.filter(|_| summary.status.state == JobState::Done).map(Brackets::end) {
+            following.progress.make_way(end, whither, || draft.write_all(end))?;
+        }
         let uncollected = collect();
         let file = match (summary.status.state, partial) {
             (_, None) => draft.publish().map(|()| summary.output.clone().filter(|_| owner != Owner::Run))?,
@@ -234,7 +243,7 @@ impl Delivery {
         }
         following.progress.turn_off();
         let mut to = BufWriter::with_capacity(1 << 16, self.result.open()?);
-        let undecodable = ranking::begin(&mut to, self.format, Record::read_all(&mut *following))?;
+        let ranked = ranking::begin(&mut to, self.format, Record::read_all(&mut *following))?;
         let summary = following.summary().map_err(io::Error::other)?;
         let file = self.result.file().map(BytePath::from).or_else(|| summary.output.clone());
         let facts = JobFacts {
@@ -242,9 +251,9 @@ impl Delivery {
             output: &file.clone().unwrap_or_default(),
             elapsed: summary.status.elapsed,
         };
-        ranking::finish(&mut to, self.format, &following.failures, Some(&facts))?;
+        ranking::finish(&mut to, self.format, &ranked, &following.failures, Some(&facts))?;
         to.into_inner().map_err(io::IntoInnerError::into_error)?.publish()?;
-        warn_of_undecodable(&undecodable);
+        warn_of_undecodable(&ranked);
         Ok(Written { summary, file, uncollected: None })
     }
 
@@ -282,7 +291,9 @@ impl Delivery {
             tracing::error!("{error}");
         }
         self.report_end(&summary.status, file.as_ref(), owner);
-        if let Some(task) = first_failed.filter(|_| !summary.status.label.ranks && !self.hints.is_fleeting) {
+        if let Some(task) =
+            first_failed.filter(|_| !summary.status.label.ranks && self.hints.keeping == Keeping::Always)
+        {
             tracing::info!("`{}` shows all that a failed task printed", self.hints.logs(summary.status.id, task));
         }
         if summary.status.state == JobState::Done { Delivered::Whole } else { Delivered::Failed }
@@ -309,10 +320,13 @@ impl Delivery {
 
     fn way_on(&self, status: &JobStatus, owner: Owner) -> Option<String> {
         match owner {
-            Owner::Run if self.hints.is_fleeting => {
-                Some("a run with --split keeps its finished pieces only if it is given --resume".into())
-            }
-            Owner::Run => (!status.label.ranks).then(|| RESUME.into()),
+            Owner::Run => match self.hints.keeping {
+                Keeping::Always => Some(RESUME.into()),
+                Keeping::WithResume => {
+                    Some("a run with --split keeps its finished pieces only if it is given --resume".into())
+                }
+                Keeping::Never => None,
+            },
             _ if !status.is_whole => None,
             _ => Some(format!(
                 "`{}` runs only what has not been done",
@@ -328,7 +342,7 @@ pub fn write_tasks(server: &ServerHandle, job: JobId, format: Format, to: &mut d
     Ok(writer.finish()?)
 }
 
-pub fn warn_of_undecodable(Undecodable { count, examples }: &Undecodable) {
+pub fn warn_of_undecodable(ranking::Written { undecodable: count, examples, .. }: &ranking::Written) {
     if *count > 0 {
         let names = Vec::from_iter(examples.iter().map(ToString::to_string)).join(", ");
         let more = if *count > examples.len() {

@@ -5,19 +5,22 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use ignore::overrides::Override;
 
-use super::common::{exit_status, open_all, usage};
+use super::common::{check_not_read, exit_status, open_all, usage};
 use super::delivery::warn_of_undecodable;
 use super::following::{report_failure, report_unshown_failures};
 use super::sentiment_options::SentimentOptions;
+use crate::local::rows::RowRun;
+use crate::messages::Threads;
 use crate::messages::mapreduce::{Failure, MOST_TASKS, TaskId};
 use crate::report::{Format, ranking};
 use crate::sources::lines::{Line, LineEnd, LineError, Lines, decoded};
-use crate::sources::paths;
+use crate::sources::paths::{self, is_stdin};
 use crate::store::destination::Destination;
 use crate::work::path::BytePath;
-use crate::work::sentiment::{self, Record, Scorer};
-use crate::work::{cores, in_parallel};
+use crate::work::sentiment::{self, Analysis, Record, Scorer};
+use crate::work::{cores, on_threads};
 
 /// Paths are scored this many at a time, so that memory does not grow with the list.
 const BLOCK: usize = 4096;
@@ -27,27 +30,46 @@ const MOST_RECORD_BYTES: usize = 1 << 30;
 
 #[derive(clap::Args)]
 pub struct Score {
-    /// Files and directories [default: the files that standard input names, one a line]
+    /// Files and directories; - is standard input, as a text [default: the files that standard input names, one a
+    /// line; with --column or --lines, its rows]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Names on standard input end with NUL, as from `find -print0`
-    #[arg(short = '0', long, conflicts_with = "paths")]
+    #[arg(short = '0', long, conflicts_with_all = ["paths", "rows"])]
     null: bool,
+    /// How to print rows [default: as they came]
+    #[arg(long, requires = "rows")]
+    format: Option<Format>,
+    /// Write the result to a file, and not to standard output
+    #[arg(long, short, value_name = "FILE", requires = "rows")]
+    output: Option<PathBuf>,
+    /// How many threads to use [default: every core]
+    #[arg(long, short = 'j', value_name = "N")]
+    threads: Option<Threads>,
     #[command(flatten)]
     sentiment: SentimentOptions,
 }
 
 impl Score {
     pub fn run(&self) -> Result<ExitCode> {
-        let (scorer, threads) = (Scorer::new(&self.sentiment.analysis()?), cores());
+        let (analysis, threads) = (self.sentiment.analysis()?, self.threads.map_or_else(cores, Threads::get));
+        if self.sentiment.has_rows() {
+            return self.score_rows(&analysis, threads);
+        }
+        let scorer = Scorer::new(&analysis);
         let mut paths = self.paths()?.peekable();
         let (mut out, mut all_scored) = (io::stdout().lock(), true);
         while paths.peek().is_some() {
             let block: Vec<_> = paths.by_ref().take(BLOCK).collect::<Result<_>>()?;
-            let lines = in_parallel(&block, 1 + block.len() / 256, |path| {
-                let counts = scorer.count_path(path.as_path(), threads).map_err(|fault| fault.to_string());
-                counts.as_ref().err().inspect(|error| tracing::error!("{path} failed: {error}"));
-                (counts.is_ok(), Record { path: path.clone(), counts }.to_line())
+            let lines = on_threads(threads, &block, 1 + block.len() / 256, |path| {
+                let sentiment = match is_stdin(path.as_path()) && !self.paths.is_empty() {
+                    true => scorer.score(io::stdin()),
+                    false => scorer.score_path(path.as_path(), threads),
+                };
+                if let Err(error) = &sentiment {
+                    tracing::error!("{path} failed: {error}");
+                }
+                (sentiment.is_ok(), Record::new(path.clone(), sentiment.map_err(|fault| fault.to_string())).to_line())
             });
             all_scored &= lines.iter().all(|(scored, _)| *scored);
             out.write_all(String::from_iter(lines.into_iter().map(|(_, line)| line)).as_bytes())?;
@@ -55,11 +77,20 @@ impl Score {
         Ok(exit_status(all_scored))
     }
 
+    fn score_rows(&self, analysis: &Analysis, threads: usize) -> Result<ExitCode> {
+        let destination = Destination::new(self.output.as_deref()).map_err(usage)?;
+        let named = self.paths.iter().map(PathBuf::as_path).chain(self.sentiment.lists());
+        destination.file().map_or(Ok(()), |result| check_not_read(named, result))?;
+        let run = RowRun::new(&self.paths, destination.file().as_slice(), analysis, &self.sentiment.rows(self.format)?);
+        let (run, mut draft) = (run.map_err(usage)?, destination.open()?);
+        run.write(&mut draft, threads)?;
+        Ok(draft.publish().map(|()| ExitCode::SUCCESS)?)
+    }
+
     fn paths(&self) -> Result<Box<dyn Iterator<Item = Result<BytePath>>>> {
         if !self.paths.is_empty() {
-            return Ok(Box::new(
-                paths::list(&self.paths, &[]).map_err(usage)?.into_iter().map(|input| Ok(input.arguments)),
-            ));
+            let inputs = paths::list_with_streams(&self.paths, &[], &Override::empty()).map_err(usage)?;
+            return Ok(Box::new(inputs.into_iter().map(|input| Ok(input.arguments))));
         }
         let (end, advice) = if self.null {
             (LineEnd::Nul, "with -0, each name ends with NUL")
@@ -109,11 +140,11 @@ impl Rank {
             })
         };
         let failures: Vec<_> = (0..).zip(&records).filter_map(failure).collect();
-        let undecodable = destination.write(|to| {
-            let undecodable = ranking::begin(to, self.format, records.into_iter().map(Ok))?;
-            ranking::finish(to, self.format, &failures, None).map(|()| undecodable)
+        let ranked = destination.write(|to| {
+            let ranked = ranking::begin(to, self.format, records.into_iter().map(Ok))?;
+            ranking::finish(to, self.format, &ranked, &failures, None).map(|()| ranked)
         })?;
-        warn_of_undecodable(&undecodable);
+        warn_of_undecodable(&ranked);
         for (listed, failure) in failures.iter().enumerate() {
             report_failure(failure, listed);
         }

@@ -7,7 +7,7 @@ use super::progress::{Progress, Whither};
 use crate::actors::client::{RequestError, ServerHandle};
 use crate::mapreduce::client::ClientError;
 use crate::messages::mapreduce::{
-    Chunk, ClientToServer, Failure, Hindrance, JobId, JobStatus, ServerToClient, Stream, Summary, TaskId, Trace,
+    Chunk, ClientToServer, Failure, Hindrance, JobId, JobStatus, Label, ServerToClient, Stream, Summary, TaskId, Trace,
 };
 
 /// A ranking lists its failures, so more than this are only counted in the log, unless `-v` is given.
@@ -63,10 +63,10 @@ impl<'a> Following<'a> {
     }
 
     /// The server begins by saying what the job is.
-    pub fn ranks(&mut self) -> Result<bool, FollowError> {
+    pub fn label(&mut self) -> Result<Label, FollowError> {
         loop {
             match &self.status {
-                Some(status) => return Ok(status.label.ranks),
+                Some(status) => return Ok(status.label.clone()),
                 None => self.advance()?,
             }
         }

@@ -15,8 +15,15 @@ pub struct Hints {
     flags: String,
     pub output: Option<PathBuf>,
     pub format: Option<String>,
-    /// Nothing of the job is kept once it has ended, so no command can go on with it.
-    pub is_fleeting: bool,
+    pub keeping: Keeping,
+}
+
+/// Whether a job's tasks and results are kept once it has ended, so that a command can go on with it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keeping {
+    Always,
+    WithResume,
+    Never,
 }
 
 impl Hints {
@@ -37,7 +44,7 @@ impl Hints {
         let flags = flags
             .map(|(setting, value)| format!(" --{} {}", setting.name().replace('_', "-"), quoted(&value)))
             .collect();
-        Self { flags, output: None, format: None, is_fleeting: false }
+        Self { flags, output: None, format: None, keeping: Keeping::Always }
     }
 
     /// `wait` or `retry`, which writes the result as we were told to, or else as the job's submitter was.

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use ignore::overrides::Override;
 use tempfile::TempPath;
 
 use super::common::usage;
@@ -14,7 +14,7 @@ use crate::files::origin;
 use crate::messages::mapreduce::{Input, Origin, STANDARD_INPUT};
 use crate::sources::lines::LineEnd;
 use crate::sources::lists::Lists;
-use crate::sources::paths;
+use crate::sources::paths::{self, is_stdin};
 use crate::sources::table::Table;
 use crate::store::cannot;
 use crate::store::durable::close;
@@ -45,13 +45,13 @@ pub struct SourceOptions {
     #[arg(short = '0', long, conflicts_with_all = ["paths", "table"])]
     null: bool,
     /// Cut the files, or standard input, into pieces of about this size, at line ends. A task reads one
-    #[arg(long, value_name = "SIZE", requires = "map", conflicts_with_all = ["table", "null", "batch"])]
+    #[arg(long, value_name = "SIZE", conflicts_with_all = ["table", "null", "batch"])]
     pub split: Option<Size>,
     /// Repeat each input's first row before each of its pieces
-    #[arg(long, requires = "split")]
+    #[arg(long, requires_all = ["split", "map"])]
     pub header: bool,
     /// Keep the first line that the first piece prints, and leave out the others' first lines
-    #[arg(long, requires = "split")]
+    #[arg(long, requires_all = ["split", "map"])]
     pub output_header: bool,
 }
 
@@ -66,14 +66,17 @@ pub enum Source<'a> {
 pub struct Spool(pub TempPath);
 
 impl SourceOptions {
-    pub fn open(&self, lists: &[OsString]) -> Result<Source<'_>> {
+    /// If the inputs are to be `cut`, standard input is data and not a list.
+    pub fn open(&self, lists: &[OsString], cuts: bool) -> Result<Source<'_>> {
         let end = if self.null { LineEnd::Nul } else { LineEnd::Newline };
         match (&self.paths[..], &self.table, lists) {
-            (.., [_, ..]) if self.split.is_some() => Err(usage("--split cuts files or standard input, and not lists")),
+            (.., [_, ..]) | (_, Some(_), _) if cuts => {
+                Err(usage("--split, --column and --lines read files or standard input, and not lists"))
+            }
             ([], None, []) if io::stdin().is_terminal() => {
                 Err(usage("give files, a list after :::, a --table, or a list on standard input"))
             }
-            ([], None, []) if self.split.is_some() => Ok(Source::Paths(self)),
+            ([], None, []) if cuts => Ok(Source::Paths(self)),
             ([], None, []) => Ok(Source::Lists(Lists::parse(&["::::".into(), "-".into()])?, end)),
             ([], None, lists) => Ok(Source::Lists(Lists::parse(lists).map_err(usage)?, end)),
             ([], Some(path), []) => {
@@ -105,38 +108,33 @@ impl SourceOptions {
         Ok(Origin { mounts: origin.mounts.filter(|_| !is_ours_alone), ..origin })
     }
 
-    /// Whether it keeps standard input whole, in a file.
-    pub fn spools(&self) -> bool {
-        self.split.is_none() && self.paths.iter().any(|path| is_stdin(path))
+    pub fn names_stdin(&self) -> bool {
+        self.paths.iter().any(|path| is_stdin(path))
     }
 
-    fn list(&self, paths: &[PathBuf], own: &[PathBuf]) -> Result<Vec<Input>> {
-        let globs = paths::globs(&self.glob).map_err(|error| usage(format!("--glob: {error}")))?;
-        paths::list_matching(paths, &Vec::from_iter(own.iter().map(PathBuf::as_path)), &globs).map_err(usage)
+    fn globs(&self) -> Result<Override> {
+        paths::globs(&self.glob).map_err(|error| usage(format!("--glob: {error}")))
     }
 
     /// The same as `files`, but standard input and pipes are left to be read as they are cut.
     pub fn files_and_streams(&self, own: &[PathBuf]) -> Result<Vec<Input>> {
-        let is_stream = |path: &PathBuf| is_stdin(path) || path.metadata().is_ok_and(|it| it.file_type().is_fifo());
-        let mut inputs = Vec::new();
-        for paths in self.paths.chunk_by(|a, b| !is_stream(a) && !is_stream(b)) {
-            match paths {
-                [path] if is_stream(path) => inputs.push(Input::of_file(path.clone().into(), None)),
-                paths => inputs.extend(self.list(paths, own)?),
-            }
-        }
-        Ok(if self.paths.is_empty() { vec![Input::of_values(STANDARD_INPUT.into())] } else { inputs })
+        let own = Vec::from_iter(own.iter().map(PathBuf::as_path));
+        paths::list_with_streams(&self.paths, &own, &self.globs()?).map_err(usage)
     }
 
     /// `own` are this command's files, which are not inputs.
     pub fn files(&self, own: &[PathBuf]) -> Result<(Vec<Input>, Option<Spool>)> {
         let spool_in = &std::env::temp_dir();
-        let spool =
-            self.spools().then(|| spool(spool_in).map_err(cannot("keep standard input in", spool_in))).transpose()?;
+        let spool = self
+            .names_stdin()
+            .then(|| spool(spool_in).map_err(cannot("keep standard input in", spool_in)))
+            .transpose()?;
         let real = |path: &PathBuf| {
             spool.as_ref().filter(|_| is_stdin(path)).map_or_else(|| path.clone(), |spool| spool.0.to_path_buf())
         };
-        let mut files = self.list(&Vec::from_iter(self.paths.iter().map(real)), own)?;
+        let (named, own) =
+            (Vec::from_iter(self.paths.iter().map(real)), Vec::from_iter(own.iter().map(PathBuf::as_path)));
+        let mut files = paths::list_matching(&named, &own, &self.globs()?).map_err(usage)?;
         if let Some(file) =
             spool.as_ref().and_then(|spool| files.iter_mut().find(|file| *file.arguments.as_path() == *spool.0))
         {
@@ -144,10 +142,6 @@ impl SourceOptions {
         }
         Ok((files, spool))
     }
-}
-
-fn is_stdin(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes() == STANDARD_INPUT
 }
 
 fn spool(folder: &Path) -> io::Result<Spool> {

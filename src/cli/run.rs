@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::common::{exit_status, seed, usage, work_dir};
 use super::delivery::{Delivered, Owner};
-use super::hints::Hints;
+use super::hints::{Hints, Keeping};
 use super::job_options::{CheckedJob, JobOptions, Venue};
 use super::role_options::{compute_options, storage, this_machine, threads};
 use super::{hosts, start};
@@ -87,8 +87,13 @@ impl Run {
         let mut setup = Setup::new(settings.value(&keys::POLICY), seed(settings), Vec::from_iter(node), &parent);
         (setup.hosts, setup.storage) = (plan, storage(settings));
         // Keeping every piece's output would take as much disk as the input.
-        let is_fleeting = spec.work.is_split() && !self.resumes();
-        (spec.is_fleeting, delivery.hints.is_fleeting) = (is_fleeting, is_fleeting);
+        let is_fleeting = spec.work.is_split() && !(self.resumes() && runs_commands);
+        spec.is_fleeting = is_fleeting;
+        delivery.hints.keeping = match (runs_commands, is_fleeting) {
+            (false, _) => Keeping::Never,
+            (true, true) => Keeping::WithResume,
+            (true, false) => Keeping::Always,
+        };
 
         // A ranking is quicker to redo than to journal.
         let (directory, mut adopter) = (spec.directory.as_path(), None);

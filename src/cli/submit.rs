@@ -29,7 +29,7 @@ pub struct Submit {
 
 impl Submit {
     pub fn run(&self, lists: &[OsString], settings: &Settings) -> Result<ExitCode> {
-        if self.detach && self.job.source.spools() {
+        if self.detach && self.job.spools() {
             return Err(usage("standard input is kept only while `submit` runs; with --detach, save it in a file"));
         }
         // Nodes may join later, and a dry run needs no server, so there are never taken to be fewer than here.

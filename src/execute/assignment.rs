@@ -199,9 +199,18 @@ impl PreparedJob {
         };
         match placed.runner {
             Runner::Sentiment(scorer) => {
-                let counts = Ok(scorer.count_file(open()?, means.surroundings)?);
-                let line = Record { path: input.arguments.clone(), counts }.to_line();
+                let sentiment = scorer.score_file(input.arguments.as_path(), open()?, means.surroundings)?;
+                let line = Record::new(input.arguments.clone(), Ok(sentiment)).to_line();
                 Ok(to.output.write_all(line.as_bytes()).map(|()| Ran::default()).map_err(Fault::from)?)
+            }
+            Runner::Rows(scorer) => {
+                let piece = input.piece.as_ref().ok_or_else(|| TaskError::Unable("it is not a piece".into()))?;
+                let (name, is_first) = (&input.arguments, placed.task == TaskId(0));
+                match self.open_piece(input, cancel)? {
+                    Some(in_place) => scorer.score(name, piece, in_place, is_first, to),
+                    None => scorer.score(name, piece, ChunkReader::new(means.uplink), is_first, to),
+                }?;
+                Ok(Ran::default())
             }
             Runner::Command(runner) => {
                 let content = match self.open_piece(input, cancel)? {

@@ -40,7 +40,11 @@ impl Depot for ServerDepot {
 
     /// Most of a paced job's pieces have gone by now, so syncing the rest would not save it from a power cut.
     fn finish(&mut self) -> io::Result<()> {
-        if self.has_stored && !self.spec.is_paced { (self.ask)(FileRequest::Sync).map(drop) } else { Ok(()) }
+        if self.has_stored && !self.spec.is_paced && !self.spec.is_fleeting {
+            (self.ask)(FileRequest::Sync).map(drop)
+        } else {
+            Ok(())
+        }
     }
 }
 

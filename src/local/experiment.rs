@@ -48,8 +48,8 @@ impl Experiment {
     pub fn expected_output(&self) -> Vec<u8> {
         let scorer = Scorer::new(&Analysis::default());
         let score = |Input { arguments: path, .. }: &Input| {
-            let counts = scorer.count_path(&self.directory.join(path.as_path()), 1).ok()?;
-            Some(Record { path: path.clone(), counts: Ok(counts) })
+            let sentiment = scorer.score_path(&self.directory.join(path.as_path()), 1).ok()?;
+            Some(Record::new(path.clone(), Ok(sentiment)))
         };
         let mut records: Vec<_> = self.inputs.iter().filter_map(score).collect();
         sentiment::rank(&mut records);

@@ -2,7 +2,6 @@
 //! in all of them.
 
 pub mod bars;
-mod cells;
 mod columns;
 pub mod evaluation;
 mod json;
@@ -18,4 +17,5 @@ pub enum Format {
     Table,
     Json,
     Csv,
+    Jsonl,
 }

@@ -1,4 +1,4 @@
-//! A ranking, as a table, JSON or CSV. Records stream through, so a million cost no memory.
+//! A ranking, as a table, JSON, JSON Lines or CSV. Records stream through, so a million cost no memory.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
@@ -9,11 +9,11 @@ use bstr::ByteSlice;
 use serde::Serialize;
 
 use super::Format;
-use super::cells::{inert, write_cell};
 use super::json::write_json;
 use crate::messages::mapreduce::{Failure, NodeTally};
+use crate::work::cells::{is_formula, write_cell, write_inert};
 use crate::work::path::{BytePath, Printable};
-use crate::work::sentiment::{Counts, Record};
+use crate::work::sentiment::{Amount, Record, Sentiment, Word, in_a_line};
 
 /// What JSON says of the job that made a ranking.
 pub struct JobFacts<'a> {
@@ -22,11 +22,14 @@ pub struct JobFacts<'a> {
     pub elapsed: Duration,
 }
 
-/// The files that had bytes which did not decode: how many, and the first few.
+/// What was found in the records that have been written.
 #[derive(Default)]
-pub struct Undecodable {
-    pub count: usize,
+pub struct Written {
+    /// The files that had bytes which did not decode: how many, and the first few.
+    pub undecodable: usize,
     pub examples: Vec<BytePath>,
+    /// Whether there are columns for `neutral`, and for `words`.
+    extras: [bool; 2],
 }
 
 /// Begins a ranking with the scored `records`, which are in order. `finish` writes the rest.
@@ -34,55 +37,80 @@ pub fn begin(
     to: &mut dyn Write,
     format: Format,
     records: impl Iterator<Item = io::Result<Record>>,
-) -> io::Result<Undecodable> {
-    let mut undecodable = Undecodable::default();
-    let scored =
-        records.filter_map(|record| record.map(|Record { path, counts }| Some((path, counts.ok()?))).transpose());
+) -> io::Result<Written> {
+    let scored = |record: Record| record.sentiment().ok().map(Cow::into_owned).map(|it| (record.path, it));
+    let (mut written, mut scored) =
+        (Written::default(), records.filter_map(|it| it.map(scored).transpose()).peekable());
+    if let Some(Ok((_, first))) = scored.peek() {
+        written.extras = [first.neutral.is_some(), first.words.is_some()];
+    }
+    let extras = written.extras;
     let scored = scored.inspect(|scored| {
-        if let Ok((path, Counts { undecodable: true, .. })) = scored {
-            undecodable.count += 1;
-            if undecodable.count <= 10 {
-                undecodable.examples.push(path.clone());
+        if let Ok((path, Sentiment { undecodable: true, .. })) = scored {
+            written.undecodable += 1;
+            if written.undecodable <= 10 {
+                written.examples.push(path.clone());
             }
         }
     });
     match format {
-        Format::Table => begin_table(to, scored),
-        Format::Json => begin_object(to, scored),
-        Format::Csv => begin_csv(to, scored),
+        Format::Table => begin_table(to, extras, scored),
+        Format::Json | Format::Jsonl => begin_objects(to, format, scored),
+        Format::Csv => begin_csv(to, extras, scored),
     }?;
-    Ok(undecodable)
+    Ok(written)
 }
 
-pub fn finish(to: &mut dyn Write, format: Format, failures: &[Failure], job: Option<&JobFacts>) -> io::Result<()> {
+pub fn finish(
+    to: &mut dyn Write,
+    format: Format,
+    written: &Written,
+    failures: &[Failure],
+    job: Option<&JobFacts>,
+) -> io::Result<()> {
     match format {
-        Format::Table => finish_table(to, failures),
+        Format::Table => finish_table(to, written.extras, failures),
         Format::Json => finish_object(to, failures, job),
-        Format::Csv => finish_csv(to, failures),
+        Format::Jsonl => write_failures(to, format, failures),
+        Format::Csv => finish_csv(to, written.extras, failures),
     }
 }
 
-type Scored = io::Result<(BytePath, Counts)>;
+type Scored = io::Result<(BytePath, Sentiment)>;
 
-fn begin_table(to: &mut dyn Write, scored: impl Iterator<Item = Scored>) -> io::Result<()> {
-    writeln!(to, "   rank    score   positive   negative  file")?;
+fn begin_table(
+    to: &mut dyn Write,
+    [has_neutral, _]: [bool; 2],
+    scored: impl Iterator<Item = Scored>,
+) -> io::Result<()> {
+    writeln!(to, "   rank    score   positive   negative{}  file", if has_neutral { "    neutral" } else { "" })?;
     // Padding goes a character at a time, which is slow on anything but a string.
-    let (mut line, mut score) = (String::new(), (None, "-".to_owned()));
+    let (mut line, mut shown) = (String::new(), (None, "-".to_owned()));
     for (rank, scored) in (1..).zip(scored) {
-        let (path, counts @ Counts { positive, negative, .. }) = scored?;
-        if score.0 != counts.score() {
-            score = (counts.score(), counts.score().map_or("-".into(), |score| format!("{score:.4}")));
+        let (path, Sentiment { positive, negative, neutral, score, words, .. }) = scored?;
+        if shown.0 != score {
+            shown = (score, score.map_or("-".into(), |score| format!("{score:.4}")));
         }
+        let neutral = if has_neutral {
+            format!(" {:>10}", neutral.map(|it| it.to_string()).unwrap_or_default())
+        } else {
+            String::new()
+        };
+        let words =
+            words.filter(|words| !words.is_empty()).map(|words| format!("  ({})", Printable(&in_a_line(&words))));
+        let (positive, negative, words) = (Amount(positive), Amount(negative), words.unwrap_or_default());
         line.clear();
-        writeln!(line, "{rank:>7} {:>8} {positive:>10} {negative:>10}  {path}", score.1).map_err(io::Error::other)?;
+        writeln!(line, "{rank:>7} {:>8} {positive:>10} {negative:>10}{neutral}  {path}{words}", shown.1)
+            .map_err(io::Error::other)?;
         to.write_all(line.as_bytes())?;
     }
     Ok(())
 }
 
-fn finish_table(to: &mut dyn Write, failures: &[Failure]) -> io::Result<()> {
+fn finish_table(to: &mut dyn Write, [has_neutral, _]: [bool; 2], failures: &[Failure]) -> io::Result<()> {
+    let neutral = if has_neutral { "          -" } else { "" };
     for Failure { path, error, .. } in failures {
-        writeln!(to, "      -   failed          -          -  {path} ({})", Printable(error))?;
+        writeln!(to, "      -   failed          -          -{neutral}  {path} ({})", Printable(error))?;
     }
     Ok(())
 }
@@ -101,9 +129,13 @@ struct JsonFile<'a> {
 #[serde(untagged)]
 enum JsonResult<'a> {
     Scored {
-        positive: u64,
-        negative: u64,
+        positive: Amount,
+        negative: Amount,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        neutral: Option<f64>,
         score: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        words: Option<Vec<Word>>,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         undecodable: bool,
     },
@@ -114,29 +146,49 @@ enum JsonResult<'a> {
     },
 }
 
-fn write_file(to: &mut dyn Write, index: usize, path: &BytePath, result: JsonResult) -> io::Result<()> {
+fn write_file(to: &mut dyn Write, format: Format, index: usize, path: &BytePath, result: JsonResult) -> io::Result<()> {
     let text = path.as_bytes().to_str_lossy();
-    to.write_all(if index == 0 { b"\n  " } else { b",\n  " })?;
+    let (before, after) = match (format, index) {
+        (Format::Jsonl, _) => ("", "\n"),
+        (_, 0) => ("\n  ", ""),
+        _ => (",\n  ", ""),
+    };
+    to.write_all(before.as_bytes())?;
     write_json(
         to,
         &JsonFile { path_escaped: matches!(text, Cow::Owned(_)).then(|| path.to_string()), path: text, result },
-    )
+    )?;
+    to.write_all(after.as_bytes())
 }
 
-fn begin_object(to: &mut dyn Write, scored: impl Iterator<Item = Scored>) -> io::Result<()> {
-    write!(to, "{{\"files\": [")?;
+fn begin_objects(to: &mut dyn Write, format: Format, scored: impl Iterator<Item = Scored>) -> io::Result<()> {
+    if format == Format::Json {
+        write!(to, "{{\"files\": [")?;
+    }
     for (index, scored) in scored.enumerate() {
-        let (path, counts @ Counts { positive, negative, undecodable }) = scored?;
-        write_file(to, index, &path, JsonResult::Scored { positive, negative, score: counts.score(), undecodable })?;
+        let (path, Sentiment { positive, negative, neutral, score, words, undecodable }) = scored?;
+        let (positive, negative) = (Amount(positive), Amount(negative));
+        write_file(
+            to,
+            format,
+            index,
+            &path,
+            JsonResult::Scored { positive, negative, neutral, score, words, undecodable },
+        )?;
+    }
+    Ok(())
+}
+
+fn write_failures(to: &mut dyn Write, format: Format, failures: &[Failure]) -> io::Result<()> {
+    for (index, Failure { path, node, error, .. }) in failures.iter().enumerate() {
+        write_file(to, format, index, path, JsonResult::Failed { error, node })?;
     }
     Ok(())
 }
 
 fn finish_object(to: &mut dyn Write, failures: &[Failure], job: Option<&JobFacts>) -> io::Result<()> {
     write!(to, "],\n \"failed\": [")?;
-    for (index, Failure { path, node, error, .. }) in failures.iter().enumerate() {
-        write_file(to, index, path, JsonResult::Failed { error, node })?;
-    }
+    write_failures(to, Format::Json, failures)?;
     write!(to, "]")?;
     if let Some(JobFacts { nodes, output, elapsed }) = job {
         write!(to, ",\n \"nodes\": ")?;
@@ -148,33 +200,46 @@ fn finish_object(to: &mut dyn Write, failures: &[Failure], job: Option<&JobFacts
     writeln!(to, "}}")
 }
 
-fn begin_csv(to: &mut dyn Write, scored: impl Iterator<Item = Scored>) -> io::Result<()> {
-    let mut line = Vec::new();
-    writeln!(to, "path,positive,negative,score,error")?;
+fn begin_csv(
+    to: &mut dyn Write,
+    [has_neutral, has_words]: [bool; 2],
+    scored: impl Iterator<Item = Scored>,
+) -> io::Result<()> {
+    let (mut line, [neutral, words]) =
+        (Vec::new(), [(has_neutral, "neutral,"), (has_words, "words,")].map(|(has, name)| if has { name } else { "" }));
+    writeln!(to, "path,positive,negative,score,{neutral}{words}error")?;
     for scored in scored {
-        let (path, counts) = scored?;
-        write_cell(&mut line, &path_cell(&path));
-        write!(line, ",{},{},", counts.positive, counts.negative)?;
-        counts.score().map_or(Ok(()), |score| write!(line, "{score}"))?;
-        line.extend(b",\n");
+        let (path, Sentiment { positive, negative, neutral, score, words, .. }) = scored?;
+        write_path(&mut line, &path);
+        write!(line, ",{},{},", Amount(positive), Amount(negative))?;
+        for number in [score, neutral].into_iter().take(1 + usize::from(has_neutral)) {
+            number.map_or(Ok(()), |number| write!(line, "{number}"))?;
+            line.push(b',');
+        }
+        if has_words {
+            write_inert(&mut line, Printable(&in_a_line(&words.unwrap_or_default())).to_string().as_bytes());
+            line.push(b',');
+        }
+        line.push(b'\n');
         to.write_all(&line)?;
         line.clear();
     }
     Ok(())
 }
 
-fn finish_csv(to: &mut dyn Write, failures: &[Failure]) -> io::Result<()> {
+fn finish_csv(to: &mut dyn Write, extras: [bool; 2], failures: &[Failure]) -> io::Result<()> {
     let mut line = Vec::new();
     for Failure { path, error, .. } in failures {
-        write_cell(&mut line, &path_cell(path));
-        line.extend(b",,,,");
-        write_cell(&mut line, &inert(Printable(error).to_string(), "'"));
+        write_path(&mut line, path);
+        line.resize(line.len() + 4 + extras.iter().filter(|&&has| has).count(), b',');
+        write_inert(&mut line, Printable(error).to_string().as_bytes());
         line.push(b'\n');
     }
     to.write_all(&line)
 }
 
 /// A path that a spreadsheet would take for a formula is relative, so with `./` it is the same path.
-fn path_cell(path: &BytePath) -> String {
-    inert(path.to_string(), "./")
+fn write_path(line: &mut Vec<u8>, path: &BytePath) {
+    let path = path.to_string().into_bytes();
+    write_cell(line, if is_formula(&path) { "./" } else { "" }, &path);
 }

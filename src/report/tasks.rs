@@ -7,12 +7,12 @@ use bstr::ByteSlice;
 use serde::Serialize;
 
 use super::Format;
-use super::cells::{inert, write_cell};
 use super::columns::{Columns, shortened};
 use super::json::write_json;
 use super::status::brief;
 use crate::messages::mapreduce::{Input, TaskRow};
 use crate::work::Size;
+use crate::work::cells::write_inert;
 use crate::work::command::{quoted, values_of};
 use crate::work::path::Printable;
 
@@ -106,16 +106,13 @@ impl<'a> TaskWriter<'a> {
                 self.to.write_all(if self.written == 1 { b"\n  " } else { b",\n  " })?;
                 write_json(self.to, &row)
             }
+            Format::Jsonl => write_json(self.to, &row).and_then(|()| writeln!(self.to)),
             Format::Csv => {
                 let arguments = arguments_in_a_line(task);
-                let arguments =
-                    if arguments.parse::<f64>().is_ok_and(f64::is_finite) { arguments } else { inert(arguments, "'") };
                 let [seconds, cpu] = [row.seconds, row.cpu_seconds].map(or_empty);
                 let (started, memory, mut line) = (or_empty(row.started), or_empty(row.peak_memory_bytes), Vec::new());
-                for cell in
-                    [number, arguments, row.state, inert(node, "'"), attempts, started, seconds, cpu, memory, exit]
-                {
-                    write_cell(&mut line, &cell);
+                for cell in [number, arguments, row.state, node, attempts, started, seconds, cpu, memory, exit] {
+                    write_inert(&mut line, cell.as_bytes());
                     line.push(b',');
                 }
                 line.pop();
@@ -142,7 +139,7 @@ impl<'a> TaskWriter<'a> {
         self.begin()?;
         match self.format {
             Format::Json => writeln!(self.to, "]}}"),
-            Format::Csv => Ok(()),
+            Format::Csv | Format::Jsonl => Ok(()),
             Format::Table => {
                 let header =
                     ["Number", "Arguments", "State", "Node", "Attempts", "Started", "Time", "CPU", "Memory", "Exit"];

@@ -32,6 +32,8 @@ pub enum SourceError {
     TooManyPieces,
     #[error("cannot split {0}: {1}")]
     Unsplit(BytePath, io::Error),
+    #[error("cannot score {0}: {1}")]
+    Unscored(BytePath, io::Error),
     #[error("tasks {0} and {1} would both create {2}; give --creates, and the command, a name that tells them apart")]
     CreatedTwice(u32, u32, BytePath),
     #[error(

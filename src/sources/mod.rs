@@ -3,10 +3,13 @@
 
 mod batches;
 pub mod created;
+mod cutting;
 mod error;
 pub mod lines;
 pub mod lists;
+pub mod opening;
 pub mod paths;
+mod rewritten;
 mod row_ends;
 mod rows;
 pub mod split;

@@ -3,14 +3,14 @@
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 use foldhash::HashSet;
 use ignore::overrides::{Override, OverrideBuilder};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::messages::mapreduce::{Input, MOST_TASKS};
+use crate::messages::mapreduce::{Input, MOST_TASKS, STANDARD_INPUT};
 use crate::store::{cannot, folders};
 use crate::work::path::{BytePath, shown};
 
@@ -76,6 +76,23 @@ pub fn list_matching(paths: &[PathBuf], own: &[&Path], globs: &Override) -> io::
         }
         _ => Err(io::Error::other("there are no input files in those paths (hidden ones do not count)")),
     }
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes() == STANDARD_INPUT
+}
+
+/// The same, but standard input and pipes are inputs too, of size zero. No path at all stands for standard input.
+pub fn list_with_streams(paths: &[PathBuf], own: &[&Path], globs: &Override) -> io::Result<Vec<Input>> {
+    let is_stream = |path: &PathBuf| is_stdin(path) || path.metadata().is_ok_and(|it| it.file_type().is_fifo());
+    let mut inputs = Vec::new();
+    for paths in paths.chunk_by(|a, b| !is_stream(a) && !is_stream(b)) {
+        match paths {
+            [path] if is_stream(path) => inputs.push(Input::of_file(path.clone().into(), None)),
+            paths => inputs.extend(list_matching(paths, own, globs)?),
+        }
+    }
+    Ok(if paths.is_empty() { vec![Input::of_values(STANDARD_INPUT.into())] } else { inputs })
 }
 
 fn walk(root: &Path, ours: &[Identity], globs: &Override, found: &mut Vec<PathBuf>) {

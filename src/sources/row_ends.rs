@@ -5,7 +5,7 @@
 const DELIMITERS: &[u8] = b",;\t|";
 
 pub struct RowEnds {
-    /// Nothing if quotes mean nothing.
+    /// What a cell may come after. Nothing if quotes mean nothing.
     delimiters: Option<Vec<u8>>,
     is_quoted: bool,
     /// Whether a quote would open, if it were the next byte.
@@ -22,8 +22,12 @@ impl RowEnds {
         let unquoted = || first_line.split(|&byte| byte == b'"').step_by(2).flatten();
         let count = |delimiter: &u8| unquoted().filter(|&byte| byte == delimiter).count();
         let most = DELIMITERS.iter().map(count).max();
-        let delimiters = DELIMITERS.iter().filter(|delimiter| Some(count(delimiter)) == most).copied().collect();
-        Self { delimiters: Some(delimiters), is_quoted: false, may_open: true }
+        let delimiters = DELIMITERS.iter().filter(|delimiter| Some(count(delimiter)) == most);
+        Self::of_cells(delimiters.copied().chain(*b"\r"))
+    }
+
+    pub fn of_cells(delimiters: impl IntoIterator<Item = u8>) -> Self {
+        Self { delimiters: Some(delimiters.into_iter().chain(*b"\n").collect()), is_quoted: false, may_open: true }
     }
 
     /// If not, it need not be shown what comes before the place where a row's end is wanted.
@@ -34,7 +38,7 @@ impl RowEnds {
     /// Goes on through these bytes.
     pub fn pass(&mut self, bytes: &[u8]) {
         let Some(delimiters) = self.delimiters.as_ref().filter(|_| !bytes.is_empty()) else { return };
-        let starts_cell = |at: usize| matches!(bytes[at - 1], b'\n' | b'\r') || delimiters.contains(&bytes[at - 1]);
+        let starts_cell = |at: usize| delimiters.iter().any(|&delimiter| delimiter == bytes[at - 1]);
         // A doubled quote closes the cell, and opens it again.
         let mut opens_at = self.may_open.then_some(0);
         for at in memchr::memchr_iter(b'"', bytes) {

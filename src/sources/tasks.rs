@@ -45,6 +45,10 @@ impl Tasks {
         matches!(self.rows, Rows::Pieces(_))
     }
 
+    pub fn has_streams(&self) -> bool {
+        matches!(&self.rows, Rows::Pieces(splitter) if splitter.has_streams())
+    }
+
     pub fn set_depot(&mut self, depot: impl Depot + 'static) {
         if let Rows::Pieces(splitter) = &mut self.rows {
             splitter.depot = Box::new(depot);

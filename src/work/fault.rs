@@ -17,7 +17,10 @@ pub enum Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Self::Unable(error.to_string())
+        match error.kind() {
+            io::ErrorKind::InvalidData => Self::Failed(error.to_string()),
+            _ => Self::Unable(error.to_string()),
+        }
     }
 }
 

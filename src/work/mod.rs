@@ -5,6 +5,7 @@
 //! bytes and, on the designated node, reduces them all.
 
 mod cancel;
+pub mod cells;
 pub mod command;
 mod fault;
 mod input;
@@ -16,12 +17,13 @@ pub mod path;
 pub mod piece;
 pub mod process;
 mod resources;
+pub mod rows;
 mod runner;
 pub mod sentiment;
 
 pub use cancel::{Cancel, GRACE};
 pub use fault::{Fault, TaskError};
 pub use input::{Fingerprint, InputFile};
-pub use parallel::{Divisible, Surroundings, cores, in_parallel};
+pub use parallel::{Divisible, Surroundings, cores, in_parallel, on_threads};
 pub use resources::{Resources, Size, find_gpus, find_memory};
 pub use runner::{Runner, Work};

@@ -1,11 +1,12 @@
 //! Compressed files.
 
+use std::ffi::OsStr;
 use std::fmt;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Chain, Cursor, Read};
 use std::path::Path;
 
 /// Enough of a file's start to tell its format.
-pub const MAGIC: usize = 10;
+const MAGIC: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Packing {
@@ -47,20 +48,6 @@ impl Packing {
         let extension = name.extension()?;
         known.into_iter().find(|(known, _)| extension.eq_ignore_ascii_case(known)).map(|(_, packing)| packing)
     }
-
-    /// Members that follow one another are joined. A stream that is cut short ends in an error.
-    pub fn unpack<'a>(self, packed: impl BufRead + Send + 'a) -> io::Result<Unpacked<'a>> {
-        let stream: Box<dyn Read + Send> = match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
-            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
-            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(packed)),
-            Self::Zip => {
-                return Err(io::Error::new(io::ErrorKind::InvalidData, "it is a zip archive; unpack it first"));
-            }
-        };
-        Ok(Unpacked { packing: self, stream })
-    }
 }
 
 impl fmt::Display for Packing {
@@ -69,23 +56,61 @@ impl fmt::Display for Packing {
     }
 }
 
-/// In lower case, and from before any that stands for a compression: `csv` for `a.CSV.gz`.
-pub fn inner_extension(name: &Path) -> String {
-    let inner = name.file_stem().filter(|_| Packing::of_name(name).is_some()).map_or(name, Path::new);
-    inner.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+/// From before any that stands for a compression: `csv` for `a.csv.gz`.
+pub fn inner_extension(name: &Path) -> Option<&OsStr> {
+    name.file_stem().filter(|_| Packing::of_name(name).is_some()).map_or(name, Path::new).extension()
 }
 
-pub struct Unpacked<'a> {
-    packing: Packing,
-    stream: Box<dyn Read + Send + 'a>,
+pub type Peeked<R> = Chain<Cursor<Vec<u8>>, R>;
+
+/// Reads up to a newline or `most` bytes, so as not to wait for more of a slow stream than its reader would.
+pub fn peek_line<R: BufRead>(mut stream: R, most: usize) -> io::Result<Peeked<R>> {
+    let mut start = Vec::new();
+    (&mut stream).take(most as u64).read_until(b'\n', &mut start)?;
+    Ok(Cursor::new(start).chain(stream))
 }
 
-impl Read for Unpacked<'_> {
+pub fn peeked<R>(stream: &Peeked<R>) -> &[u8] {
+    stream.get_ref().0.get_ref()
+}
+
+pub enum Unpacked<R: BufRead> {
+    Plain(R),
+    Gzip(Box<flate2::bufread::MultiGzDecoder<R>>),
+    Zstd(zstd::Decoder<'static, R>),
+    Bzip2(bzip2::bufread::MultiBzDecoder<R>),
+    Xz(Box<liblzma::bufread::XzDecoder<R>>),
+}
+
+/// Members that follow one another are joined. A stream that is cut short ends in an error.
+pub fn unpacked<R: BufRead>(name: &Path, stream: R) -> io::Result<Unpacked<Peeked<R>>> {
+    let stream = peek_line(stream, MAGIC)?;
+    Ok(match Packing::of(name, peeked(&stream)) {
+        None => Unpacked::Plain(stream),
+        Some(Packing::Gzip) => Unpacked::Gzip(flate2::bufread::MultiGzDecoder::new(stream).into()),
+        Some(Packing::Zstd) => Unpacked::Zstd(zstd::Decoder::with_buffer(stream)?),
+        Some(Packing::Bzip2) => Unpacked::Bzip2(bzip2::bufread::MultiBzDecoder::new(stream)),
+        Some(Packing::Xz) => Unpacked::Xz(liblzma::bufread::XzDecoder::new_multi_decoder(stream).into()),
+        Some(Packing::Zip) => {
+            let why = "not text: it is compressed with zip; unpack it first or, if it is a spreadsheet, save it as CSV";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+        }
+    })
+}
+
+impl<R: BufRead> Read for Unpacked<R> {
     fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(to).map_err(|error| match error.raw_os_error() {
+        let (read, packing) = match self {
+            Self::Plain(stream) => return stream.read(to),
+            Self::Gzip(stream) => (stream.read(to), Packing::Gzip),
+            Self::Zstd(stream) => (stream.read(to), Packing::Zstd),
+            Self::Bzip2(stream) => (stream.read(to), Packing::Bzip2),
+            Self::Xz(stream) => (stream.read(to), Packing::Xz),
+        };
+        read.map_err(|error| match error.raw_os_error() {
             Some(_) => error,
             None => {
-                let why = format!("it is cut short, damaged, or not {} at all ({error})", self.packing);
+                let why = format!("it is cut short, damaged, or not {packing} at all ({error})");
                 io::Error::new(io::ErrorKind::InvalidData, why)
             }
         })

@@ -23,8 +23,13 @@ pub fn cores() -> usize {
 
 /// Maps `items` in order on all cores, which take `grain` of them at a time.
 pub fn in_parallel<T: Sync, U: Send>(items: &[T], grain: usize, map: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    on_threads(if items.len() > grain { cores() } else { 1 }, items, grain, map)
+}
+
+/// The same, on up to this many.
+pub fn on_threads<T: Sync, U: Send>(threads: usize, items: &[T], grain: usize, map: impl Fn(&T) -> U + Sync) -> Vec<U> {
     let mut results: Vec<Vec<U>> = items.chunks(grain).map(|_| Vec::new()).collect();
-    let helpers = if results.len() > 1 { cores().min(results.len()) - 1 } else { 0 };
+    let helpers = threads.min(results.len()).saturating_sub(1);
     let chunks = Mutex::new(items.chunks(grain).zip(&mut results));
     let work = || {
         while let Some((chunk, result)) = chunks.lock().ok().and_then(|mut chunks| chunks.next()) {

@@ -21,6 +21,24 @@ pub struct Piece {
     pub offset: u64,
     pub length: u64,
     pub kept: Kept,
+    /// If its rows are to be scored.
+    pub rows: Option<RowPlace>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowPlace {
+    pub form: Form,
+    pub lines_before: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Form {
+    /// With its delimiter, unless it has one column.
+    Table(Option<u8>),
+    JsonLines,
+    /// An array's, which have been put on a line each.
+    JsonValues,
+    Lines,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

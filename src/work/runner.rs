@@ -9,12 +9,14 @@ use super::cancel::Cancel;
 use super::command::{Columns, CommandRunner, Commands, Ran, Seat};
 use super::fault::{Fault, TaskError};
 use super::process::Outputs;
+use super::rows::{RowJob, RowScorer};
 use super::sentiment::{self, Analysis, Scorer};
 
 /// What to do with each file of a job, and then with all the results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     Sentiment(Analysis),
+    Rows(Box<RowJob>),
     Command(Box<Commands>),
 }
 
@@ -26,19 +28,19 @@ impl Work {
     /// Whether tasks' values are files, which they are given.
     pub fn has_input_files(&self) -> bool {
         match self {
-            Self::Sentiment(_) => true,
+            Self::Sentiment(_) | Self::Rows(_) => true,
             Self::Command(commands) => commands.columns == Columns::Files,
         }
     }
 
     pub fn is_split(&self) -> bool {
-        matches!(self, Self::Command(commands) if commands.is_split)
+        matches!(self, Self::Rows(_)) || matches!(self, Self::Command(commands) if commands.is_split)
     }
 
     /// Whether each task is one file, or a piece of one.
     pub fn is_of_files(&self) -> bool {
         match self {
-            Self::Sentiment(_) => true,
+            Self::Sentiment(_) | Self::Rows(_) => true,
             Self::Command(commands) => commands.is_of_files(),
         }
     }
@@ -47,6 +49,7 @@ impl Work {
 /// A [`Work`] that is ready to run.
 pub enum Runner {
     Sentiment(Scorer),
+    Rows(Box<RowScorer>),
     Command(Box<CommandRunner>),
 }
 
@@ -55,6 +58,7 @@ impl Runner {
     pub fn new(work: &Work, directory: PathBuf) -> Result<Self, TaskError> {
         Ok(match work {
             Work::Sentiment(analysis) => Self::Sentiment(Scorer::new(analysis)),
+            Work::Rows(job) => Self::Rows(RowScorer::new(job).into()),
             Work::Command(commands) => Self::Command(CommandRunner::new(commands, directory)?.into()),
         })
     }
@@ -65,6 +69,7 @@ impl Runner {
             Self::Sentiment(_) => {
                 Ok(sentiment::rank_lines(input, to.output).map(|()| Ran::default()).map_err(Fault::from)?)
             }
+            Self::Rows(_) => Err(TaskError::Unable("rows have no reduce step".into())),
             Self::Command(runner) => runner.reduce(input, seat, to, cancel),
         }
     }

@@ -18,6 +18,8 @@ mod resources;
 mod resume;
 mod retry;
 mod ring;
+mod rows;
+mod scorers;
 mod sentiment;
 mod settings;
 mod sources;

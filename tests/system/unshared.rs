@@ -252,3 +252,15 @@ fn pieces_and_keys_need_nothing_shared() {
         lab.run("cmp out sorted").exits(0);
     });
 }
+
+#[test]
+#[ignore = "needs mount namespaces"]
+fn rows_need_nothing_shared() {
+    on_blind_clusters(|lab, cluster| {
+        lab.run("(echo id,text; seq 5000 | sed 's/$/,good/') > t.csv; sed s/good/food/ t.csv > ~/other/t.csv").exits(0);
+        assert!(
+            cluster.run("submit t.csv --column text --split 9K").exits(0).out
+                == lab.run("node score t.csv --column text").out
+        );
+    });
+}

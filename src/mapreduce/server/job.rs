@@ -618,7 +618,10 @@ impl Job {
             && self.stage.running() == 0
             && !self.source.is_pouring_in(cluster.now)
         {
-            self.stop(Stop::Failed(format!("--halt started no more tasks, since {} had failed", self.failures)));
+            self.stop(Stop::Failed(match self.results.spec.work.runs_commands() {
+                true => format!("--halt started no more tasks, since {} had failed", self.failures),
+                false => "the rows of a piece that failed, and most of those after it, are not in the result".into(),
+            }));
         }
         let is_waiting = !self.source.is_accepted || self.is_verifying || !self.landing.is_empty();
         if self.stop.is_some() || self.stage.undecided() > 0 || is_waiting || self.reduction.is_some() {

@@ -11,6 +11,7 @@ use super::sight::{Origin, Sight};
 use crate::work::command::{Reducers, values_of};
 use crate::work::path::BytePath;
 use crate::work::piece::Piece;
+use crate::work::rows::Shape;
 use crate::work::{Fingerprint, Resources, Work};
 
 pub const MOST_TASKS: usize = 5_000_000;
@@ -179,11 +180,13 @@ impl JobSpec {
     pub fn label(&self) -> Label {
         let (title, ranks) = match &self.work {
             Work::Sentiment(_) => ("sentiment".into(), true),
+            Work::Rows(_) => ("sentiment of rows".into(), false),
             Work::Command(commands) => (commands.map.chars().take(60).collect(), false),
         };
         Label {
             title,
             ranks,
+            is_json_array: matches!(&self.work, Work::Rows(job) if job.shape == Shape::JsonArray),
             is_of_files: self.work.is_of_files() && !self.work.is_split(),
             output: self.output.clone(),
             format: self.format.clone(),
@@ -193,10 +196,11 @@ impl JobSpec {
     pub fn map_rules(&self) -> Rules {
         let (batches, repeats) = match self.work {
             Work::Sentiment(_) => (true, Repeats::Harmless),
+            Work::Rows(_) => (false, Repeats::Harmless),
             Work::Command(_) if self.backups => (false, Repeats::Allowed),
             Work::Command(_) => (false, Repeats::Avoided),
         };
-        Rules { batches, queues: self.halt.is_none(), repeats, retries: self.retries }
+        Rules { batches, queues: self.halt.is_none() || repeats == Repeats::Harmless, repeats, retries: self.retries }
     }
 
     /// `--backups` says nothing of the reduce command.
@@ -209,6 +213,7 @@ impl JobSpec {
     pub fn reduce(&self) -> Option<Reduce> {
         match &self.work {
             Work::Sentiment(_) => Some(Reduce::WhatThereIs),
+            Work::Rows(_) => None,
             Work::Command(commands) => match &commands.by_key {
                 Some(by_key) => Some(Reduce::ByKey(by_key.reducers)),
                 None => commands.reduce.as_ref().map(|_| Reduce::AllInOrder),
@@ -264,6 +269,8 @@ pub struct Label {
     pub title: String,
     /// The output is a ranking, and not the bytes that commands wrote.
     pub ranks: bool,
+    /// The output's lines are the items of one.
+    pub is_json_array: bool,
     pub is_of_files: bool,
     pub output: Option<BytePath>,
     pub format: Option<String>,

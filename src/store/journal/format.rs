@@ -4,20 +4,18 @@
 //! with a default, can be added. Any other change is a new format, and needs a migration.
 
 use std::io;
-use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::work_format::{Form, Work};
 use crate::messages::{cbor, mapreduce as live};
 use crate::store::records;
-use crate::work::command::{self, ByKey, Commands, Reducers, Shell};
 use crate::work::path::BytePath;
-use crate::work::piece::{self, Kept};
+use crate::work::piece::{self, Kept, RowPlace};
 use crate::work::process::Usage;
-use crate::work::sentiment::{Analysis, TextEncoding, WordList, WordRule};
-use crate::work::{self, Fingerprint, Resources};
+use crate::work::{Fingerprint, Resources};
 
 pub fn write_entries(entries: &[records::Entry]) -> Vec<u8> {
     write(&Vec::from_iter(entries.iter().map(Entry::from)))
@@ -110,14 +108,15 @@ impl From<Entry> for records::Entry {
 #[derive(Serialize, Deserialize)]
 struct Input(BytePath, u64, u64, Option<Box<Piece>>);
 
-/// The header's length, the offset and the length; whether it is stored; and its checksum.
-type Piece = (u64, u64, u64, bool, u32);
+/// The header's length, the offset and the length; whether it is stored; its checksum; and for rows, their form and
+/// the lines before them.
+type Piece = (u64, u64, u64, bool, u32, Option<(Form, u64)>);
 
 impl From<&live::Input> for Input {
     fn from(input: &live::Input) -> Self {
-        let piece = input.piece.as_deref().map(|&piece::Piece { header, offset, length, kept }| match kept {
-            Kept::InFile(sum) => (header, offset, length, false, sum),
-            Kept::Stored(sum) => (header, offset, length, true, sum),
+        let piece = input.piece.as_deref().map(|&piece::Piece { header, offset, length, kept, rows }| {
+            let (Kept::InFile(sum) | Kept::Stored(sum)) = kept;
+            (header, offset, length, kept == Kept::Stored(sum), sum, rows.map(|it| (it.form.into(), it.lines_before)))
         });
         Self(input.arguments.clone(), input.size, input.fingerprint.0, piece.map(Box::new))
     }
@@ -125,9 +124,10 @@ impl From<&live::Input> for Input {
 
 impl From<Input> for live::Input {
     fn from(Input(arguments, size, fingerprint, piece): Input) -> Self {
-        let piece = piece.as_deref().map(|&(header, offset, length, is_stored, sum)| {
+        let piece = piece.as_deref().map(|&(header, offset, length, is_stored, sum, rows)| {
             let kept = if is_stored { Kept::Stored(sum) } else { Kept::InFile(sum) };
-            Box::new(piece::Piece { header, offset, length, kept })
+            let rows = rows.map(|(form, lines_before)| RowPlace { form: form.into(), lines_before });
+            Box::new(piece::Piece { header, offset, length, kept, rows })
         });
         Self { arguments, size, fingerprint: Fingerprint(fingerprint), piece }
     }
@@ -228,153 +228,6 @@ enum Sight {
     Everything,
     Directory,
     Nothing,
-}
-
-/// Format 1 has this too, without a shell or a manner.
-#[derive(Serialize, Deserialize)]
-pub enum Work {
-    Sentiment {
-        rule: Rule,
-        encoding: TextEncoding,
-        positive: Option<String>,
-        negative: Option<String>,
-    },
-    Command {
-        map: String,
-        reduce: Option<String>,
-        timeout: Option<Duration>,
-        ok_exit: Vec<u8>,
-        shell: Option<String>,
-        manner: Option<Box<Manner>>,
-    },
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Manner {
-    /// Nothing for files.
-    columns: Option<Columns>,
-    marker: Option<String>,
-    is_batched: bool,
-    creates: Vec<String>,
-    send: Vec<BytePath>,
-    environment: Vec<(String, BytePath)>,
-    threads: Option<u32>,
-    tags: bool,
-    is_split: bool,
-    /// The number of reducers, unless that is automatic, and the combiner.
-    by_key: Option<(Option<NonZeroU16>, Option<String>)>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Columns {
-    Lists(usize),
-    Named(Vec<String>),
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Rule {
-    Letters,
-    Hyphenated,
-}
-
-impl From<work::Work> for Work {
-    fn from(work: work::Work) -> Self {
-        match work {
-            work::Work::Sentiment(Analysis { rule, encoding, positive, negative }) => {
-                let rule = match rule {
-                    WordRule::Letters => Rule::Letters,
-                    WordRule::Hyphenated => Rule::Hyphenated,
-                };
-                Self::Sentiment {
-                    rule,
-                    encoding,
-                    positive: positive.map(|list| list.0),
-                    negative: negative.map(|list| list.0),
-                }
-            }
-            work::Work::Command(commands) => {
-                let Commands {
-                    map,
-                    reduce,
-                    timeout,
-                    ok_exit,
-                    shell,
-                    columns,
-                    marker,
-                    is_batched,
-                    creates,
-                    send,
-                    environment,
-                    threads,
-                    tags,
-                    is_split,
-                    by_key,
-                } = *commands;
-                let columns = match columns {
-                    command::Columns::Files => None,
-                    command::Columns::Lists(count) => Some(Columns::Lists(count)),
-                    command::Columns::Named(names) => Some(Columns::Named(names)),
-                };
-                let by_key = by_key.map(|ByKey { reducers, combine }| match reducers {
-                    Reducers::Count(count) => (Some(count), combine),
-                    Reducers::Auto => (None, combine),
-                });
-                let manner = Some(
-                    Manner { columns, marker, is_batched, creates, send, environment, threads, tags, is_split, by_key }
-                        .into(),
-                );
-                Self::Command { map, reduce, timeout, ok_exit, shell: Some(shell.0), manner }
-            }
-        }
-    }
-}
-
-impl From<Work> for work::Work {
-    fn from(work: Work) -> Self {
-        match work {
-            Work::Sentiment { rule, encoding, positive, negative } => {
-                let rule = match rule {
-                    Rule::Letters => WordRule::Letters,
-                    Rule::Hyphenated => WordRule::Hyphenated,
-                };
-                Self::Sentiment(Analysis {
-                    rule,
-                    encoding,
-                    positive: positive.map(WordList),
-                    negative: negative.map(WordList),
-                })
-            }
-            Work::Command { map, reduce, timeout, ok_exit, shell, manner } => {
-                let Manner { columns, marker, is_batched, creates, send, environment, threads, tags, is_split, by_key } =
-                    *manner.unwrap_or_default();
-                let columns = match columns {
-                    None => command::Columns::Files,
-                    Some(Columns::Lists(count)) => command::Columns::Lists(count),
-                    Some(Columns::Named(names)) => command::Columns::Named(names),
-                };
-                let by_key = by_key
-                    .map(|(count, combine)| ByKey { reducers: count.map_or(Reducers::Auto, Reducers::Count), combine });
-                let shell = shell.map(Shell).unwrap_or_default();
-                Self::Command(Box::new(Commands {
-                    map,
-                    reduce,
-                    timeout,
-                    ok_exit,
-                    shell,
-                    columns,
-                    marker,
-                    is_batched,
-                    creates,
-                    send,
-                    environment,
-                    threads,
-                    tags,
-                    is_split,
-                    by_key,
-                }))
-            }
-        }
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -540,6 +393,8 @@ struct Label {
     ranks: bool,
     #[serde(default)]
     has_values: bool,
+    #[serde(default)]
+    is_json_array: bool,
     output: Option<BytePath>,
     format: Option<String>,
 }
@@ -562,8 +417,8 @@ struct Tally {
 impl From<live::Summary> for Summary {
     fn from(live::Summary { status, nodes, warnings, error, output }: live::Summary) -> Self {
         let live::JobStatus { label, state, files, is_whole, completed, failed, submitted, elapsed, .. } = status;
-        let live::Label { title, ranks, is_of_files, output: file, format } = label;
-        let label = Label { title, ranks, has_values: !is_of_files, output: file, format };
+        let live::Label { title, ranks, is_json_array, is_of_files, output: file, format } = label;
+        let label = Label { title, ranks, is_json_array, has_values: !is_of_files, output: file, format };
         let state = match state {
             live::JobState::Done => State::Done,
             live::JobState::Failed => State::Failed,
@@ -585,8 +440,8 @@ impl Summary {
             error,
             output,
         } = self;
-        let Label { title, ranks, has_values, output: file, format } = label;
-        let label = live::Label { title, ranks, is_of_files: !has_values, output: file, format };
+        let Label { title, ranks, is_json_array, has_values, output: file, format } = label;
+        let label = live::Label { title, ranks, is_json_array, is_of_files: !has_values, output: file, format };
         let state = match state {
             State::Done => live::JobState::Done,
             State::Failed => live::JobState::Failed,

@@ -44,7 +44,7 @@ enum Entry {
 struct Spec {
     directory: BytePath,
     host: String,
-    work: format::Work,
+    work: super::work_format::Work,
     rules: Rules,
     timeline: bool,
 }

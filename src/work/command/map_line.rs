@@ -98,7 +98,7 @@ impl MapLine {
             true if line.contains(['#', '\n']) => format!("( {line}\n)"),
             true => format!("( {line} )"),
         };
-        let Some(&Piece { header, offset, length, kept }) = piece else { return Ok(format!("{line} < {file}")) };
+        let Some(&Piece { header, offset, length, kept, .. }) = piece else { return Ok(format!("{line} < {file}")) };
         let rows = format!("tail -c +{} < {file} | head -c {length}", offset + 1);
         Ok(match kept {
             Kept::Stored(_) => format!("{line} # on {length} bytes of {file}, from byte {offset}"),
@@ -122,7 +122,7 @@ impl MapLine {
         for value in call.values.iter().filter(|_| self.reads_file || self.tags) {
             add(value);
         }
-        if let Some(&Piece { header, offset, length, kept: Kept::InFile(sum) | Kept::Stored(sum) }) = piece {
+        if let Some(&Piece { header, offset, length, kept: Kept::InFile(sum) | Kept::Stored(sum), .. }) = piece {
             add([header, offset, length, sum.into()].map(u64::to_le_bytes).as_flattened());
         }
         let digest = hasher.finalize();

@@ -2,6 +2,8 @@
 //!
 //! Text is unpredictable, so each step is a loop of its own with hardly a branch on the data: list
 //! where words start, mark those that pass the lexicon's filter, then confirm the few that do.
+//!
+//! A plain count then only adds up bits. For weights, explanations and rows, each listed word is passed on as a hit.
 
 use std::ops::Range;
 
@@ -9,8 +11,9 @@ use fearless_simd::{dispatch, prelude::*, u8x64};
 
 use super::counts::Counts;
 use super::fold::{BLOCK, Folder, Offsets, WINDOW};
-use super::lexicon::{Flags, Key, filter_bit, key_length};
+use super::lexicon::{Flags, Id, Key, filter_bit, key_length};
 use super::matcher::Matcher;
+use super::weights::PHRASE_SPAN;
 use super::words::{INVISIBLE, LONGEST_WORD, fold};
 
 /// Scratch space for counting, which serves one text after another.
@@ -18,14 +21,37 @@ pub struct Counter {
     folder: Folder,
     starts: Offsets,
     batch: Box<[Candidate; 128]>,
+    /// Those of one window.
+    hits: Vec<Hit>,
+}
+
+/// A listed word, which may yet be part of a phrase or of a "won't".
+#[derive(Clone, Copy)]
+struct Hit {
+    start: u16,
+    end: u16,
+    id: Id,
 }
 
 /// How far the counting of one text has come.
 #[derive(Default)]
 pub struct Progress {
+    /// Those of the words that were not passed on as hits.
     pub counts: Counts,
+    /// Whether they are to be. If their offsets matter, the text must have lost its invisible characters already.
+    wants_hits: bool,
+    /// How many bytes have been counted.
+    offset: u64,
+    /// Where the latest phrase ends.
+    covered: u64,
     /// The next byte may continue a word that is too long to be listed.
     mid_word: bool,
+}
+
+impl Progress {
+    pub fn new(wants_hits: bool) -> Self {
+        Self { wants_hits, ..Self::default() }
+    }
 }
 
 /// What came of trying to count a window.
@@ -38,24 +64,72 @@ enum Window {
 
 impl Counter {
     pub fn new() -> Self {
-        Self { folder: Folder::new(), starts: Offsets::new(), batch: Box::new([Candidate::default(); _]) }
+        Self {
+            folder: Folder::new(),
+            starts: Offsets::new(),
+            batch: Box::new([Candidate::default(); _]),
+            hits: Vec::new(),
+        }
     }
 
     /// Counts a piece of UTF-8, which it may rewrite, and returns where the part that it did not use
-    /// is. That part, at most a window, must start the next piece. The `last` piece is used up.
-    pub fn count(&mut self, matcher: &Matcher, progress: &mut Progress, text: &mut [u8], last: bool) -> Range<usize> {
-        let mut unused = 0..text.len();
-        while !unused.is_empty() && (last || unused.len() > WINDOW) {
+    /// is. That part, a window or so, must start the next piece. The `last` piece is used up.
+    ///
+    /// `on_hit` is given entries in order, each with its offset in the whole text.
+    pub fn count(
+        &mut self,
+        matcher: &Matcher,
+        progress: &mut Progress,
+        text: &mut [u8],
+        last: bool,
+        mut on_hit: impl FnMut(u64, Id),
+    ) -> Range<usize> {
+        let (mut unused, lookahead) = (0..text.len(), if matcher.has_phrases() { PHRASE_SPAN } else { 0 });
+        while !unused.is_empty() && (last || unused.len() > WINDOW + lookahead) {
             let rest = &mut text[unused.clone()];
             let ends = rest.len() <= WINDOW;
             let window = if ends { &*rest } else { without_open_contraction(whole_characters(&rest[..=WINDOW])) };
-            match dispatch!(matcher.level, simd => self.count_window(simd, matcher, progress, window, ends)) {
-                Window::Counted { used } => unused.start += used,
+            match self.count_any_window(matcher, progress, window, ends) {
+                Window::Counted { used } => {
+                    self.pass_on_hits(matcher, progress, rest, &mut on_hit);
+                    (unused.start, progress.offset) = (unused.start + used, progress.offset + used as u64);
+                }
                 // Few texts have any, so they pay for a second try, and the others for no search.
                 Window::HasInvisible => unused.end = unused.start + drop_invisible(rest),
             }
         }
         unused
+    }
+
+    fn count_any_window(&mut self, matcher: &Matcher, progress: &mut Progress, text: &[u8], ends: bool) -> Window {
+        dispatch!(matcher.level, simd => self.count_window(simd, matcher, progress, text, ends))
+    }
+
+    /// `text` starts with the window that has just been counted.
+    fn pass_on_hits(
+        &mut self,
+        matcher: &Matcher,
+        progress: &mut Progress,
+        text: &[u8],
+        on_hit: &mut impl FnMut(u64, Id),
+    ) {
+        // Long and irregular words were found apart from the others.
+        if !self.hits.is_sorted_by_key(|hit| hit.start) {
+            self.hits.sort_by_key(|hit| hit.start);
+        }
+        for Hit { start, end, id } in self.hits.drain(..) {
+            let (offset, end) = (progress.offset + u64::from(start), usize::from(end));
+            if offset < progress.covered {
+                continue;
+            }
+            let weights = matcher.weights.as_ref().filter(|_| matcher.lexicon.flags(id).0 & Flags::STARTS_PHRASE != 0);
+            if let Some((phrase, length)) = weights.and_then(|weights| weights.phrase(id, &text[end..], matcher.rule)) {
+                progress.covered = progress.offset + (end + length) as u64;
+                on_hit(offset, phrase);
+            } else if !(matches!(text.get(end), Some(b'\'' | 0xe2)) && matcher.rule.excludes(text, end)) {
+                on_hit(offset, id);
+            }
+        }
     }
 
     #[inline(always)]
@@ -91,19 +165,17 @@ impl Counter {
         for &at in &self.folder.irregular {
             if folded[at] != 0 {
                 let word = word_start(folded, at)..word_end(folded, at);
-                if !matcher.rule.excludes(text, word.end) {
-                    let key = fold(&String::from_utf8_lossy(&text[word.clone()]));
-                    progress.counts += matcher.lexicon.find(key.as_bytes()).counts();
-                }
+                let key = fold(&String::from_utf8_lossy(&text[word.clone()]));
+                look_up_one(matcher, progress, &mut self.hits, key.as_bytes(), text, word.clone());
                 folded[word].fill(0);
             }
         }
-        progress.counts += self.look_up(simd, matcher, text);
+        self.look_up(simd, matcher, progress, text);
         Window::Counted { used }
     }
 
     #[inline(always)]
-    fn look_up<S: Simd>(&mut self, simd: S, matcher: &Matcher, text: &[u8]) -> Counts {
+    fn look_up<S: Simd>(&mut self, simd: S, matcher: &Matcher, progress: &mut Progress, text: &[u8]) {
         let (folded, lexicon) = (&*self.folder.folded, &*matcher.lexicon);
         let blocks = &folded.as_chunks::<BLOCK>().0[..text.len().div_ceil(BLOCK)];
         let (mut masks, mut carry) = ([0; WINDOW / BLOCK], 0);
@@ -133,10 +205,8 @@ impl Counter {
                 let bytes = u128::from_le_bytes(bytes_at(folded, start));
                 let (head, tail) = (bytes as u64, (bytes >> 64) as u64);
                 if first_zero(head) | first_zero(tail) == 0 {
-                    let end = word_end(folded, start.into());
-                    if !matcher.rule.excludes(text, end) {
-                        counts += lexicon.find(&folded[start.into()..end]).counts();
-                    }
+                    let word = start.into()..word_end(folded, start.into());
+                    look_up_one(matcher, progress, &mut self.hits, &folded[word.clone()], text, word);
                     continue;
                 }
                 let fills_head = u64::from(first_zero(head) == 0).wrapping_neg();
@@ -146,12 +216,43 @@ impl Counter {
             }
             if batched >= 64 || chunk == chunks {
                 for candidates in batch[..std::mem::take(&mut batched)].chunks(64) {
-                    counts += confirm(simd, matcher, text, candidates);
+                    match progress.wants_hits {
+                        true => list_hits(matcher, candidates, &mut self.hits),
+                        false => counts += confirm(simd, matcher, text, candidates),
+                    }
                 }
             }
         }
-        counts
+        progress.counts += counts;
     }
+}
+
+/// For a word that vectors cannot deal with. `key` is its folded form.
+fn look_up_one(
+    matcher: &Matcher,
+    progress: &mut Progress,
+    hits: &mut Vec<Hit>,
+    key: &[u8],
+    text: &[u8],
+    word: Range<usize>,
+) {
+    match matcher.lexicon.find(key) {
+        Some(id) if progress.wants_hits => hits.push(Hit { start: word.start as u16, end: word.end as u16, id }),
+        Some(id) if !matcher.rule.excludes(text, word.end) => progress.counts += matcher.lexicon.flags(id).counts(),
+        _ => {}
+    }
+}
+
+/// Appends the listed words among at most 64 candidates.
+#[inline(always)]
+fn list_hits(matcher: &Matcher, candidates: &[Candidate], hits: &mut Vec<Hit>) {
+    let (mut found, mut count) = ([Hit { start: 0, end: 0, id: 0 }; 64], 0);
+    for &Candidate { key, places, start } in candidates {
+        let probe = matcher.lexicon.find_short(key, places);
+        found[count % 64] = Hit { start, end: start + key_length(key) as u16, id: probe.id };
+        count += usize::from(probe.found);
+    }
+    hits.extend(&found[..count]);
 }
 
 /// A short word that passed the filter.
@@ -232,7 +333,7 @@ fn without_open_contraction(text: &[u8]) -> &[u8] {
 }
 
 /// Closes up a text over its invisible characters, and returns its new length.
-fn drop_invisible(text: &mut [u8]) -> usize {
+pub fn drop_invisible(text: &mut [u8]) -> usize {
     let [first, second] = INVISIBLE.map(|character| character.encode_utf8(&mut [0; 4]).as_bytes()[0]);
     let (mut kept, mut moved, mut searched) = (0, 0, 0);
     while let Some(distance) = memchr::memchr2(first, second, &text[searched..]) {

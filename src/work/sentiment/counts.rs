@@ -2,6 +2,8 @@
 
 use std::ops::AddAssign;
 
+use super::figures::{Sentiment, balance};
+
 /// What a text holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
@@ -16,8 +18,7 @@ pub struct Counts {
 impl Counts {
     /// (positive - negative) / (positive + negative), or nothing if no listed word occurs.
     pub fn score(&self) -> Option<f64> {
-        let (positive, negative) = (self.positive as f64, self.negative as f64);
-        (positive + negative > 0.0).then(|| (positive - negative) / (positive + negative))
+        balance(self.positive as f64, self.negative as f64)
     }
 }
 
@@ -26,5 +27,12 @@ impl AddAssign for Counts {
         self.positive += other.positive;
         self.negative += other.negative;
         self.undecodable |= other.undecodable;
+    }
+}
+
+impl From<Counts> for Sentiment {
+    fn from(counts: Counts) -> Self {
+        let (positive, negative) = (counts.positive as f64, counts.negative as f64);
+        Self { positive, negative, score: counts.score(), undecodable: counts.undecodable, ..Self::default() }
     }
 }

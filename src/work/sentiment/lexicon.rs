@@ -1,10 +1,9 @@
-//! Both word lists, in the shapes that make looking up fast.
+//! The listed words, in the shapes that make looking up fast.
 //!
 //! A bit filter over each word's first eight bytes turns most words away. Words of up to fifteen
 //! bytes are then a key in a cuckoo table: a key has two possible slots, so a lookup is two loads
 //! and no branch. The few longer words are in an ordinary hash map.
 
-use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
 use foldhash::HashMap;
@@ -16,13 +15,13 @@ const FILTER_BITS: u32 = 18;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The longest word that is a key. The last byte of a slot holds the word's [`Flags`].
-const KEY_BYTES: usize = 15;
+pub const KEY_BYTES: usize = 15;
 const FLAGS_SHIFT: u32 = 56;
 
 /// A word's bytes, little-endian and padded with zeros.
 pub type Key = [u64; 2];
 
-/// What is known of a word, in a byte, so that a vector can hold a batch. Zero if it is not listed.
+/// What is known of a word, in a byte, so that a vector can hold a batch.
 #[derive(Clone, Copy)]
 pub struct Flags(pub u8);
 
@@ -31,6 +30,7 @@ impl Flags {
     pub const NEGATIVE: u8 = 2;
     /// Only such a word can be the start of a "won't".
     pub const ENDS_IN_N: u8 = 4;
+    pub const STARTS_PHRASE: u8 = 8;
 
     /// The counts of one occurrence.
     pub fn counts(self) -> Counts {
@@ -45,28 +45,33 @@ pub struct Probe {
     pub found: bool,
     /// Another word's, unless the key was `found`.
     pub flags: Flags,
+    pub id: Id,
 }
+
+/// A listed word's place. Tables beside the lexicon say more of it.
+pub type Id = u32;
 
 pub struct Lexicon {
     filter: Box<[u32; 1 << (FILTER_BITS - 5)]>,
     /// A power of two in number, and under half full.
     slots: Box<[Key]>,
     salt: u64,
-    long: HashMap<Box<[u8]>, u8>,
+    /// Their ids follow the slots'.
+    long: Vec<(Box<[u8]>, u8)>,
+    long_ids: HashMap<Box<[u8]>, Id>,
 }
 
 impl Lexicon {
-    /// The words must be folded.
-    pub fn new(positive: &[Cow<str>], negative: &[Cow<str>]) -> Self {
-        let slots = ((positive.len() + negative.len()) * 7 / 3).next_power_of_two();
+    /// The words must be folded. One that comes twice has both its flags.
+    pub fn new(words: &[(&str, u8)]) -> Self {
+        let slots = (words.len() * 7 / 3).next_power_of_two();
         let mut salt = GOLDEN_RATIO;
         // Now and then a salt gives three keys the same two slots. Another will not.
         loop {
+            let (long, long_ids) = Default::default();
             let mut lexicon =
-                Self { filter: Box::new([0; _]), slots: vec![[0; 2]; slots].into(), salt, long: HashMap::default() };
-            if positive.iter().all(|word| lexicon.insert(word.as_bytes(), Flags::POSITIVE))
-                && negative.iter().all(|word| lexicon.insert(word.as_bytes(), Flags::NEGATIVE))
-            {
+                Self { filter: Box::new([0; _]), slots: vec![[0; 2]; slots].into(), salt, long, long_ids };
+            if words.iter().all(|(word, flags)| lexicon.insert(word.as_bytes(), *flags)) {
                 return lexicon;
             }
             salt = salt.wrapping_mul(GOLDEN_RATIO).rotate_left(29);
@@ -78,12 +83,17 @@ impl Lexicon {
         let key = key(word);
         let bit = filter_bit(key[0]) as usize;
         self.filter[bit / 32] |= 1 << (bit % 32);
+        let list = if word.ends_with(b"n") { list | Flags::ENDS_IN_N } else { list };
         if word.len() > KEY_BYTES {
-            *self.long.entry(word.into()).or_default() |= list;
+            let unused = self.ids() as Id;
+            match *self.long_ids.entry(word.into()).or_insert(unused) {
+                id if id == unused => self.long.push((word.into(), list)),
+                id => self.long[id as usize - self.slots.len()].1 |= list,
+            }
             return true;
         }
 
-        let flags = u64::from(if word.ends_with(b"n") { list | Flags::ENDS_IN_N } else { list }) << FLAGS_SHIFT;
+        let flags = u64::from(list) << FLAGS_SHIFT;
         let places = self.places(key);
         // Slots never empty again, so a key that is present comes before a free slot of its own.
         if let Some(place) = places.into_iter().find(|&place| [[0; 2], key].contains(&key_of(self.slots[place]))) {
@@ -120,17 +130,38 @@ impl Lexicon {
     pub fn find_short(&self, key: Key, places: [usize; 2]) -> Probe {
         let matches = |[head, tail]: Key| (head ^ key[0]) | (tail ^ key[1]) << 8 == 0;
         // Most keys are in their first place, and loading that twice keeps the other out of the cache.
-        let slot = self.slots[select_unpredictable(matches(self.slots[places[0]]), places[0], places[1])];
-        Probe { found: matches(slot), flags: Flags((slot[1] >> FLAGS_SHIFT) as u8) }
+        let place = select_unpredictable(matches(self.slots[places[0]]), places[0], places[1]);
+        let slot = self.slots[place];
+        Probe { found: matches(slot), flags: Flags((slot[1] >> FLAGS_SHIFT) as u8), id: place as Id }
     }
 
     /// Looks up any folded word.
-    pub fn find(&self, word: &[u8]) -> Flags {
+    pub fn find(&self, word: &[u8]) -> Option<Id> {
         if word.len() > KEY_BYTES {
-            Flags(self.long.get(word).copied().unwrap_or(0))
-        } else {
-            let Probe { found, flags } = self.find_short(key(word), self.places(key(word)));
-            if found { flags } else { Flags(0) }
+            return self.long_ids.get(word).copied();
+        }
+        let Probe { found, id, .. } = self.find_short(key(word), self.places(key(word)));
+        found.then_some(id)
+    }
+
+    /// Every id is below this.
+    pub fn ids(&self) -> usize {
+        self.slots.len() + self.long.len()
+    }
+
+    #[inline(always)]
+    pub fn flags(&self, id: Id) -> Flags {
+        match self.slots.get(id as usize) {
+            Some(slot) => Flags((slot[1] >> FLAGS_SHIFT) as u8),
+            None => Flags(self.long[id as usize - self.slots.len()].1),
+        }
+    }
+
+    pub fn word(&self, id: Id) -> String {
+        let short = self.slots.get(id as usize).map(|&slot| key_of(slot));
+        match short.map(|key| (key.map(u64::to_le_bytes), key_length(key))) {
+            Some((bytes, length)) => String::from_utf8_lossy(&bytes.as_flattened()[..length]).into(),
+            None => String::from_utf8_lossy(&self.long[id as usize - self.slots.len()].0).into(),
         }
     }
 }

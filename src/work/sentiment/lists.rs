@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::lexicon::Lexicon;
+use super::lexicon::{Flags, Lexicon};
 use super::words::{INVISIBLE, LONGEST_ENTRY, WordRule, fold, may_be_folded_word};
 use crate::work::path::Printable;
 
@@ -50,6 +50,12 @@ pub struct Unusable {
     pub example: String,
 }
 
+impl Unusable {
+    pub(super) fn add(to: &mut Option<Self>, entry: &str) {
+        to.get_or_insert_with(|| Self { count: 0, example: entry.chars().take(40).collect() }).count += 1;
+    }
+}
+
 impl fmt::Display for Unusable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (count, example) = (self.count, Printable(&self.example));
@@ -63,11 +69,7 @@ impl WordList {
     /// Reads one entry a line, in UTF-8 or what a byte order mark says. Also returns the entries
     /// that are not one word under `rule`.
     pub fn read(list: impl Read, rule: WordRule) -> Result<(Self, Option<Unusable>), ListError> {
-        let mut bytes = Vec::new();
-        if list.take(LARGEST_LIST as u64 + 1).read_to_end(&mut bytes)? > LARGEST_LIST {
-            return Err(ListError::TooLarge);
-        }
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace(INVISIBLE, "");
+        let text = read_text(list)?;
         let (mut words, mut any_usable, mut unusable) = (String::new(), false, None);
         for entry in entries(&text) {
             let word = fold(entry);
@@ -79,9 +81,7 @@ impl WordList {
             if is_usable {
                 any_usable = true;
             } else {
-                unusable
-                    .get_or_insert_with(|| Unusable { count: 0, example: entry.chars().take(40).collect() })
-                    .count += 1;
+                Unusable::add(&mut unusable, entry);
             }
         }
         if !any_usable {
@@ -94,6 +94,14 @@ impl WordList {
     fn folded(&self) -> Vec<Cow<'static, str>> {
         self.0.lines().map(|word| fold(word).into()).collect()
     }
+}
+
+pub(super) fn read_text(list: impl Read) -> Result<String, ListError> {
+    let mut bytes = Vec::new();
+    if list.take(LARGEST_LIST as u64 + 1).read_to_end(&mut bytes)? > LARGEST_LIST {
+        return Err(ListError::TooLarge);
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace(INVISIBLE, ""))
 }
 
 fn entries(list: &str) -> impl Iterator<Item = &str> {
@@ -111,7 +119,9 @@ pub fn lexicon(positive: Option<&WordList>, negative: Option<&WordList>) -> Arc<
             Some(list) => list.folded(),
             None => entries(built_in).map(Cow::from).collect(),
         };
-        Arc::new(Lexicon::new(&words(positive, POSITIVE), &words(negative, NEGATIVE)))
+        let lists = [(words(positive, POSITIVE), Flags::POSITIVE), (words(negative, NEGATIVE), Flags::NEGATIVE)];
+        let flagged = lists.iter().flat_map(|(words, flag)| words.iter().map(|word| (&**word, *flag)));
+        Arc::new(Lexicon::new(&Vec::from_iter(flagged)))
     }
     static BUILT_IN: LazyLock<Arc<Lexicon>> = LazyLock::new(|| build(None, None));
     match (positive, negative) {
@@ -170,7 +180,7 @@ mod tests {
         fn any_bytes_give_a_refusal_or_a_list_whose_words_are_found(bytes in prop::collection::vec(any::<u8>(), 0..400)) {
             if let Ok((list, _)) = read(&bytes) {
                 let lexicon = lexicon(Some(&list), None);
-                prop_assert!(list.0.lines().all(|word| lexicon.find(word.as_bytes()).counts().positive == 1));
+                prop_assert!(list.0.lines().all(|word| lexicon.find(word.as_bytes()).is_some_and(|id| lexicon.flags(id).counts().positive == 1)));
             }
         }
     }

@@ -1,12 +1,13 @@
-//! Sentiment scores: count a text's positive and negative words, and rank texts by the balance.
+//! Sentiment scores: count or weigh a text's positive and negative words, and rank texts by the balance.
 //!
 //! Bytes go from `text` (decoding, streaming) through `fold` (find the letters, fold their case)
-//! to `counter` (look each word up in the `lexicon`). `words` states the rules that those three
-//! implement quickly.
+//! to `counter` (look each word up in the `lexicon`), and what is found is added up in a `tally`. `words` states
+//! the rules that those implement quickly. `vader` has rules of its own, and shares only the lexicon's table.
 
 mod counter;
 mod counts;
 mod encoding;
+mod figures;
 mod fold;
 mod lexicon;
 mod lists;
@@ -15,14 +16,21 @@ mod not_text;
 mod ranges;
 mod record;
 mod scorer;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod text;
+mod vader;
+mod weighted_list;
+mod weights;
 mod words;
 
 pub use counts::Counts;
 pub use encoding::TextEncoding;
+pub use figures::{Amount, Sentiment, Word, in_a_line};
 pub use lists::{ListError, Unusable, WordList};
 pub use record::{Record, rank, rank_lines};
-pub use scorer::{Analysis, Scorer};
+pub use scorer::{Analysis, Method, Scorer, Texts};
+pub use text::sniff;
+pub use weighted_list::{LexiconError, Omitted, WeightedList};
 pub use words::WordRule;

@@ -1,7 +1,7 @@
 //! Counts one large UTF-8 file on several threads.
 //!
 //! The file is cut into ranges of equal length, and each cut is moved forward to the next white
-//! space, which no word or character spans. Threads take ranges until none is left.
+//! space, which no word or character spans, or if there are phrases to a full stop or a comma. Threads take ranges until none is left.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Sender, channel};
 
-use super::counts::Counts;
 use super::matcher::Matcher;
+use super::tally::Tally;
 use super::text;
 use crate::work::cancel::Cancel;
 use crate::work::fault::Fault;
@@ -21,7 +21,7 @@ use crate::work::parallel::{Divisible, Surroundings};
 /// A few milliseconds of counting, which is how long a helper keeps other tasks waiting.
 pub const RANGE: u64 = 4 << 20;
 
-pub fn count(matcher: &Matcher, input: InputFile, range: u64, surroundings: &Surroundings) -> Result<Counts, Fault> {
+pub fn count(matcher: &Matcher, input: InputFile, range: u64, surroundings: &Surroundings) -> Result<Tally, Fault> {
     let (results, finished) = channel();
     let total = input.size.div_ceil(range);
     let (matcher, cancel) = (matcher.clone(), surroundings.cancel.clone());
@@ -29,11 +29,11 @@ pub fn count(matcher: &Matcher, input: InputFile, range: u64, surroundings: &Sur
     (surroundings.ask_for_help)(ranges.clone());
     while ranges.help() {}
 
-    let mut counts = Counts::default();
+    let mut tally = Tally::default();
     for result in finished.iter().take(total as usize) {
-        counts += result?;
+        tally += result?;
     }
-    Ok(counts)
+    Ok(tally)
 }
 
 struct Ranges {
@@ -43,7 +43,7 @@ struct Ranges {
     total: u64,
     next: AtomicU64,
     /// Gets one result for each range that was taken.
-    results: Sender<Result<Counts, Fault>>,
+    results: Sender<Result<Tally, Fault>>,
     cancel: Cancel,
 }
 
@@ -59,25 +59,25 @@ impl Divisible for Ranges {
 }
 
 impl Ranges {
-    fn count(&self, index: u64) -> Result<Counts, Fault> {
+    fn count(&self, index: u64) -> Result<Tally, Fault> {
         self.cancel.check()?;
         let (from, to) = (index * self.range, (index + 1) * self.range);
-        let start = if index == 0 { 0 } else { self.next_space(from, to)? };
+        let start = if index == 0 { 0 } else { self.next_cut(from, to)? };
         if start == to {
-            return Ok(Counts::default());
+            return Ok(Tally::default());
         }
-        let end = self.next_space(to, u64::MAX)?;
+        let end = self.next_cut(to, u64::MAX)?;
         text::count_utf8(&self.matcher, self.reader(start, end), &self.cancel)
     }
 
-    /// The offset of the first white space in `from..to`, or else `to`.
-    fn next_space(&self, from: u64, to: u64) -> io::Result<u64> {
+    /// The offset of the first place to cut in `from..to`, or else `to`.
+    fn next_cut(&self, from: u64, to: u64) -> io::Result<u64> {
         let mut reader = BufReader::new(self.reader(from, to));
-        let mut at = from;
+        let (mut at, [one, other]) = (from, if self.matcher.has_phrases() { *b".," } else { *b" \n" });
         loop {
             let bytes = reader.fill_buf()?;
-            match (memchr::memchr2(b' ', b'\n', bytes), bytes.len()) {
-                (Some(space), _) => return Ok(at + space as u64),
+            match (memchr::memchr2(one, other, bytes), bytes.len()) {
+                (Some(cut), _) => return Ok(at + cut as u64),
                 (None, 0) => return Ok(to),
                 (None, length) => {
                     reader.consume(length);

@@ -3,10 +3,11 @@
 //! Intermediate files, the output file, `score` and `rank` all use these lines:
 //!
 //! ```text
-//! path <TAB> score or "-" <TAB> positive <TAB> negative [<TAB> "undecodable"]
+//! path <TAB> score or "-" <TAB> positive <TAB> negative [<TAB> neutral=N] [<TAB> words=JSON] [<TAB> "undecodable"]
 //! path <TAB> "failed" <TAB> reason
 //! ```
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::io::{self, BufRead, Read, Write};
@@ -14,36 +15,74 @@ use std::io::{self, BufRead, Read, Write};
 use bstr::ByteSlice;
 
 use super::counts::Counts;
+use super::figures::{Amount, Sentiment, balance};
 use crate::work::path::{BytePath, Printable};
 
-/// Far above a path of 4,096 bytes with every byte escaped.
-const LONGEST_LINE: u64 = 1 << 16;
+/// Far above a path of 4,096 bytes with every byte escaped, and 255 words that explain it.
+const LONGEST_LINE: u64 = 1 << 17;
 
 /// One file's result.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     /// The file, as the user named it.
     pub path: BytePath,
-    /// Its counts, or why it could not be read.
+    /// Its counts, or why it could not be read. Under another method than counting, see [`Record::sentiment`].
     pub counts: Result<Counts, String>,
+    /// Only where the counts do not say it all, since a ranking may have millions of records.
+    details: Option<Box<Sentiment>>,
 }
+
+impl Eq for Record {}
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(&self.path, f)?;
-        let counts = match &self.counts {
-            Ok(counts) => counts,
+        let sentiment = match self.sentiment() {
+            Ok(sentiment) => sentiment,
             Err(reason) => return write!(f, "\tfailed\t{}", Printable(reason)),
         };
-        match counts.score() {
+        match sentiment.score {
             Some(score) => write!(f, "\t{score}")?,
             None => f.write_str("\t-")?,
         }
-        write!(f, "\t{}\t{}{}", counts.positive, counts.negative, if counts.undecodable { "\tundecodable" } else { "" })
+        write!(f, "\t{}\t{}", Amount(sentiment.positive), Amount(sentiment.negative))?;
+        if let Some(neutral) = sentiment.neutral {
+            write!(f, "\tneutral={neutral}")?;
+        }
+        if let Some(words) = &sentiment.words {
+            write!(f, "\twords={}", serde_json::to_string(words).map_err(|_| fmt::Error)?)?;
+        }
+        f.write_str(if sentiment.undecodable { "\tundecodable" } else { "" })
     }
 }
 
 impl Record {
+    /// With the file's sentiment, or why it has none.
+    pub fn new(path: BytePath, sentiment: Result<Sentiment, String>) -> Self {
+        let sentiment = match sentiment {
+            Ok(sentiment) => sentiment,
+            Err(reason) => return Self { path, counts: Err(reason), details: None },
+        };
+        let Sentiment { positive, negative, undecodable, .. } = sentiment;
+        let counts = Counts { positive: positive as u64, negative: negative as u64, undecodable };
+        Self { path, counts: Ok(counts), details: (sentiment != counts.into()).then(|| sentiment.into()) }
+    }
+
+    /// What the file scored by any method, or why it could not be read.
+    pub fn sentiment(&self) -> Result<Cow<'_, Sentiment>, &str> {
+        let counts = *self.counts.as_ref().map_err(String::as_str)?;
+        Ok(self.details.as_deref().map_or_else(|| Cow::Owned(counts.into()), Cow::Borrowed))
+    }
+
+    /// Higher for a record that comes earlier in a ranking.
+    fn standing(&self) -> f64 {
+        match (&self.details, &self.counts) {
+            (Some(details), _) => details.score.unwrap_or(-2.0),
+            (None, Ok(counts)) => counts.score().unwrap_or(-2.0),
+            (None, Err(_)) => -3.0,
+        }
+    }
+
     /// The record with its newline.
     pub fn to_line(&self) -> String {
         let mut line = String::with_capacity(self.path.as_bytes().len() + 48);
@@ -83,18 +122,27 @@ impl Record {
         let path = BytePath::unescape(fields.next()?);
         let score = fields.next()?;
         if score == "failed" {
-            return Some(Self { path, counts: Err(fields.next()?.into()) });
+            return Some(Self::new(path, Err(fields.next()?.into())));
         }
-        let (positive, negative) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        let undecodable = match fields.next() {
-            None => false,
-            Some("undecodable") => true,
-            Some(_) => return None,
-        };
-        let counts = Counts { positive, negative, undecodable };
+        let number = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
+        let mut amount = || fields.next().and_then(number).filter(|amount| amount.is_sign_positive());
+        let (positive, negative) = (amount()?, amount()?);
+        let mut sentiment =
+            Sentiment { positive, negative, score: number(score).map(|it| it + 0.0), ..Sentiment::default() };
+        for field in fields {
+            match field.split_once('=') {
+                Some(("neutral", neutral)) => sentiment.neutral = Some(number(neutral)?),
+                Some(("words", words)) => sentiment.words = Some(serde_json::from_str(words).ok()?),
+                None if field == "undecodable" => sentiment.undecodable = true,
+                _ => return None,
+            }
+        }
         // A line that was cut short inside its last number no longer agrees with its score.
-        let agrees = counts.score() == score.parse().ok();
-        agrees.then_some(Self { path, counts: Ok(counts) })
+        let agrees = match sentiment.neutral {
+            Some(_) => sentiment.score.is_none_or(|score| score.abs() <= 1.0),
+            None => sentiment.score == balance(positive, negative),
+        };
+        agrees.then(|| Self::new(path, Ok(sentiment)))
     }
 }
 
@@ -115,14 +163,7 @@ pub fn rank_lines(from: &mut dyn BufRead, to: &mut dyn Write) -> io::Result<()> 
 }
 
 fn order(a: &Record, b: &Record) -> Ordering {
-    by_score(a.counts.as_ref().ok(), b.counts.as_ref().ok()).then_with(|| a.path.cmp(&b.path))
-}
-
-fn by_score(a: Option<&Counts>, b: Option<&Counts>) -> Ordering {
-    let class = |counts: Option<&Counts>| counts.map_or(2, |counts| u8::from(counts.positive | counts.negative == 0));
-    // Scores order as positive / negative does, and cross-multiplying keeps that exact.
-    let product = |a: &Counts, b: &Counts| u128::from(a.positive) * u128::from(b.negative);
-    class(a).cmp(&class(b)).then_with(|| a.zip(b).map_or(Ordering::Equal, |(a, b)| product(b, a).cmp(&product(a, b))))
+    b.standing().total_cmp(&a.standing()).then_with(|| a.path.cmp(&b.path))
 }
 
 #[cfg(test)]
@@ -130,11 +171,11 @@ mod tests {
     use super::*;
 
     fn record(path: &[u8], positive: u64, negative: u64) -> Record {
-        Record { path: path.to_vec().into(), counts: Ok(Counts { positive, negative, undecodable: positive == 2 }) }
+        Record::new(path.to_vec().into(), Ok(Counts { positive, negative, undecodable: positive == 2 }.into()))
     }
 
     fn in_order() -> Vec<Record> {
-        let failed = Record { path: b"a.pdf".to_vec().into(), counts: Err("not text".into()) };
+        let failed = Record::new(b"a.pdf".to_vec().into(), Err("not text".into()));
         let scored =
             [(&b"z"[..], 9, 0), (b"B\t\xff", 2, 1), (b"a", 4, 2), (b"even", 1, 1), (b"low", 0, 3), (b"blank", 0, 0)];
         scored.map(|(path, positive, negative)| record(path, positive, negative)).into_iter().chain([failed]).collect()

@@ -160,6 +160,12 @@ fn scorer(rule: WordRule) -> Scorer {
     Scorer::new(&Analysis { rule, positive: list(POSITIVE), negative: list(NEGATIVE), ..Analysis::default() })
 }
 
+fn with_matcher(matcher: Matcher) -> Scorer {
+    let mut scorer = built_in(matcher.rule);
+    scorer.matcher = matcher;
+    scorer
+}
+
 fn rules() -> impl Strategy<Value = WordRule> {
     select(&[WordRule::Letters, WordRule::Hyphenated][..])
 }
@@ -188,7 +194,7 @@ proptest! {
         let text = [vec![b' '; WINDOW - before_edge], text].concat();
         let expected = naive(&text, rule);
         for level in crate::work::parallel::instruction_sets() {
-            prop_assert_eq!(Scorer(Matcher { level, ..scorer(rule).0 }).count(&text[..]), Ok(expected), "{:?}", level);
+            prop_assert_eq!(with_matcher(Matcher { level, ..scorer(rule).matcher }).count(&text[..]), Ok(expected), "{:?}", level);
         }
     }
 
@@ -204,7 +210,7 @@ proptest! {
         file.write_all(&text).unwrap();
         let surroundings = Surroundings { cancel: &Cancel::default(), ask_for_help: &|task| { task.help(); } };
         let range = range + text.len() as u64 / 50;
-        let counts = ranges::count(&scorer(rule).0, InputFile::open(file.path()).unwrap(), range, &surroundings);
+        let counts = ranges::count(&scorer(rule).matcher, InputFile::open(file.path()).unwrap(), range, &surroundings).map(|tally| tally.counts);
         prop_assert_eq!(counts, Ok(naive(&text, rule)));
     }
 }
@@ -255,7 +261,10 @@ fn invisible_characters_go_before_any_other_rule() {
     assert_eq!(tally(&letters, "nai\u{ad}\u{308}ve"), (0, 1));
     assert_eq!(tally(&hyphenated, "good-\u{ad}-bad"), (1, 1));
     assert_eq!(tally(&letters, format!("un{}happy", "\u{ad}\u{2060}".repeat(100_000))), (0, 1));
-    assert_eq!(tally(&Scorer(Matcher { encoding: "latin1".parse().unwrap(), ..letters.0 }), b"un\xadhappy"), (0, 1));
+    assert_eq!(
+        tally(&with_matcher(Matcher { encoding: "latin1".parse().unwrap(), ..letters.matcher }), b"un\xadhappy"),
+        (0, 1)
+    );
 }
 
 #[test]
@@ -358,7 +367,7 @@ fn a_nul_makes_a_file_not_text_only_near_its_start() {
 
 #[test]
 fn a_byte_order_mark_overrules_the_given_encoding() {
-    let latin1 = Scorer(Matcher { encoding: "latin-1".parse().unwrap(), ..scorer(WordRule::Letters).0 });
+    let latin1 = with_matcher(Matcher { encoding: "latin-1".parse().unwrap(), ..scorer(WordRule::Letters).matcher });
     for text in [&b"caf\xe9"[..], "\u{feff}café".as_bytes()] {
         assert_eq!(latin1.count(text), Ok(Counts { positive: 1, negative: 0, undecodable: false }));
     }
@@ -375,4 +384,97 @@ fn every_word_of_a_large_list_is_found() {
     let counts =
         Scorer::new(&Analysis { positive, ..Analysis::default() }).count((words + &others).as_bytes()).unwrap();
     assert_eq!(counts.positive, 200_000);
+}
+
+const WEIGHTS: &str = "good\t3\nbad\t-2.5\ngood bad\t7\ngood bad a good\t0.125\nwon\t1\nwon't\t-4\nwell-made\t2\nхорошо café\t-9\nsixteenlettersab a\t5\na a\t0\nß\t0.1\n";
+
+fn weighing(rule: WordRule) -> Scorer {
+    let method = Method::Weights(WeightedList::read(WEIGHTS.as_bytes(), rule).unwrap().0);
+    Scorer::new(&Analysis { rule, method, explain: 99, ..Analysis::default() })
+}
+
+/// The total of each entry, in thousandths, by trying every entry at every word of a text.
+fn naive_weights(text: &str) -> Vec<(String, i64)> {
+    // Each word, and whether only what may join a phrase comes before it.
+    let (text, mut words, mut is_joined) =
+        (text.replace(['\u{ad}', '\u{2060}'], ""), Vec::<(usize, usize, bool)>::new(), false);
+    for (at, character) in text.char_indices() {
+        match words.last_mut() {
+            Some((_, end, _)) if *end == at && (is_letter(character) || is_mark(character)) => {
+                *end += character.len_utf8()
+            }
+            _ if is_letter(character) => {
+                words.push((at, at + character.len_utf8(), std::mem::replace(&mut is_joined, true)))
+            }
+            _ => is_joined &= character.is_whitespace() || "-'’".contains(character),
+        }
+    }
+    let (mut totals, mut rest) = (std::collections::BTreeMap::<String, i64>::new(), &words[..]);
+    while !rest.is_empty() {
+        let length = |entry: &str| {
+            let parts = Vec::from_iter(entry.split([' ', '-', '\'']).map(fold));
+            let found = rest.get(..parts.len()).filter(|found| found[1..].iter().all(|word| word.2))?;
+            let is_whole = !WordRule::Letters.excludes(text.as_bytes(), found[found.len() - 1].1);
+            (is_whole && found.iter().map(|word| fold(&text[word.0..word.1])).eq(parts)).then_some(found.len())
+        };
+        let entries = WEIGHTS.lines().filter_map(|line| line.split_once('\t'));
+        let longest = entries.filter_map(|(entry, weight)| Some((length(entry)?, entry, weight))).max();
+        if let Some((_, entry, weight)) = longest {
+            *totals.entry(fold(entry)).or_default() += (weight.parse::<f64>().unwrap() * 1e3) as i64;
+        }
+        rest = &rest[longest.map_or(1, |(length, ..)| length)..];
+    }
+    totals.into_iter().filter(|(_, total)| *total != 0).collect()
+}
+
+fn phrasal_text() -> impl Strategy<Value = String> {
+    let words = [
+        "good ",
+        "good ",
+        "BAD ",
+        "a ",
+        "won",
+        "'t ",
+        "well-",
+        "made ",
+        "ХОРОШО\n",
+        "cafe\u{301} ",
+        "sixteenlettersab ",
+    ];
+    prop::collection::vec(prop_oneof![4 => select(words.to_vec()), 1 => select(PIECES)], 0..60)
+        .prop_map(|it| it.concat())
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(400))]
+
+    #[test]
+    fn the_longest_phrase_wins_wherever_a_window_a_chunk_or_a_range_ends(
+        text in phrasal_text(),
+        edge in select(vec![WINDOW, text::CHUNK]),
+        before_edge in 0..200usize,
+        range in 8000..9000u64,
+    ) {
+        let (scorer, padded) = (weighing(WordRule::Letters), ".".repeat(edge - before_edge) + &text + &" ".repeat(2 * WINDOW));
+        let sentiment = scorer.score(padded.as_bytes()).unwrap();
+        let mut totals = Vec::from_iter(sentiment.words.iter().flatten().map(|it| (it.word.clone(), (it.total * 1e3).round() as i64)));
+        totals.sort();
+        let expected = naive_weights(&text);
+        prop_assert_eq!(&totals, &expected);
+        prop_assert_eq!(sentiment.positive, expected.iter().map(|(_, total)| total.max(&0)).sum::<i64>() as f64 / 1e3);
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, padded).unwrap();
+        let surroundings = Surroundings { cancel: &Cancel::default(), ask_for_help: &drop };
+        let tally = ranges::count(&scorer.matcher, InputFile::open(file.path()).unwrap(), range, &surroundings);
+        prop_assert_eq!(tally.unwrap().sentiment(&scorer.matcher), sentiment);
+    }
+
+    #[test]
+    fn texts_score_together_as_they_do_alone(texts in prop::collection::vec(phrasal_text(), 0..80), rule in rules()) {
+        for scorer in [weighing(rule), scorer(rule), Scorer::new(&Analysis { explain: 3, ..Analysis::default() })] {
+            let alone = texts.iter().map(|text| (!text.is_empty()).then(|| scorer.score(format!(" {text}").as_bytes()).unwrap()));
+            prop_assert_eq!(scorer.score_all(&texts), Vec::from_iter(alone));
+        }
+    }
 }

@@ -1,7 +1,9 @@
 //! What a word is, and when two words are the same.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use unicase::UniCase;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
@@ -31,6 +33,22 @@ impl WordRule {
     pub(super) fn is_one_word(self, text: &str) -> bool {
         let starts = |character| is_letter(character) || (self == Self::Hyphenated && character == '-');
         text.starts_with(starts) && text.chars().all(|c| starts(c) || is_mark(c)) && !text.contains("--")
+    }
+
+    /// Where the next word of a phrase is. Only spaces, hyphens and apostrophes may come before it.
+    pub(super) fn next_in_phrase(self, text: &[u8]) -> Option<Range<usize>> {
+        let is_hyphen_letter = |at: usize| {
+            self == Self::Hyphenated
+                && text[at] == b'-'
+                && text.get(at + 1) != Some(&b'-')
+                && !text[..at].ends_with(b"-")
+        };
+        let starts = |&(at, _, character): &(usize, usize, char)| is_letter(character) || is_hyphen_letter(at);
+        let joins = |character: char| character.is_whitespace() || "-‐‑'’".contains(character);
+        let mut characters = text.char_indices();
+        let (start, ..) = characters.find(|next| starts(next) || !joins(next.2)).filter(starts)?;
+        let after = characters.find(|next| !starts(next) && (next.2.is_ascii() || !is_mark(next.2)));
+        Some(start..after.map_or(text.len(), |(at, ..)| at))
     }
 
     /// Whether the word that ends at this offset of a text is left out, as the "won" of "won't" is.

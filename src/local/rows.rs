@@ -1,0 +1,139 @@
+//! Scores rows on this machine's threads, with no server: for `score`, and for the library.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use ignore::overrides::Override;
+
+use crate::messages::mapreduce::{Input, TaskId};
+use crate::sources::opening::RowOptions;
+use crate::sources::split::{Depot, Splitter};
+use crate::sources::{SourceError, paths};
+use crate::work::InputFile;
+use crate::work::piece::{Kept, PieceReader};
+use crate::work::process::Outputs;
+use crate::work::rows::{Brackets, RowScorer, Shape};
+use crate::work::sentiment::Analysis;
+
+/// Has the latest piece that was cut from a stream.
+#[derive(Clone, Default)]
+struct Tray(Arc<Mutex<Vec<u8>>>);
+
+impl Depot for Tray {
+    fn sees(&mut self, _: &Input) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    fn store(&mut self, _: TaskId, offset: u64, bytes: Vec<u8>) -> io::Result<()> {
+        match offset {
+            0 => *lock(&self.0) = bytes,
+            _ => lock(&self.0).extend(bytes),
+        }
+        Ok(())
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Each thread cuts a piece, scores it, and waits for its turn to write it.
+pub struct RowRun {
+    /// With the number of the next piece.
+    splitter: Mutex<(Splitter, u64)>,
+    tray: Tray,
+    scorer: RowScorer,
+    is_array: bool,
+}
+
+struct Writing<'a> {
+    to: &'a mut (dyn Write + Send),
+    brackets: Option<Brackets>,
+    /// The number of the piece whose turn it is.
+    turn: u64,
+    result: io::Result<()>,
+}
+
+impl RowRun {
+    /// Fails if an input lacks a column. `own` are files that are not inputs.
+    pub fn new(
+        paths: &[PathBuf],
+        own: &[&Path],
+        analysis: &Analysis,
+        options: &RowOptions,
+    ) -> Result<Self, SourceError> {
+        let inputs = paths::list_with_streams(paths, own, &Override::empty())?;
+        let ((mut splitter, job), tray) = (Splitter::for_rows(inputs, None, analysis, options)?, Tray::default());
+        splitter.depot = Box::new(tray.clone());
+        Ok(Self {
+            splitter: (splitter, 0).into(),
+            tray,
+            scorer: RowScorer::new(&job),
+            is_array: job.shape == Shape::JsonArray,
+        })
+    }
+
+    /// Stops at the first piece that has a broken row.
+    pub fn write(&self, to: &mut (dyn Write + Send), threads: usize) -> io::Result<()> {
+        let writing = Writing { to, brackets: self.is_array.then(Brackets::default), turn: 0, result: Ok(()) };
+        let (writing, turned) = (Mutex::new(writing), Condvar::new());
+        let work = || {
+            let (mut output, mut errors) = (Vec::new(), Vec::new());
+            while let Some((number, scored)) = self.score_next(Outputs { output: &mut output, errors: &mut errors }) {
+                let is_early = |writing: &mut Writing| writing.turn < number && writing.result.is_ok();
+                let mut writing = turned.wait_while(lock(&writing), is_early).unwrap_or_else(PoisonError::into_inner);
+                if writing.result.is_ok() {
+                    writing.result = scored.and_then(|()| writing.add(&output, &errors));
+                }
+                turned.notify_all();
+                if writing.result.is_err() {
+                    return;
+                }
+                output.clear();
+                errors.clear();
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..threads {
+                // This thread does the share of any that cannot be started.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        let Writing { to, brackets, result, .. } = writing.into_inner().unwrap_or_else(PoisonError::into_inner);
+        result.and_then(|()| to.write_all(brackets.map_or(b"", Brackets::end))).and_then(|()| to.flush())
+    }
+
+    /// Nothing once there are no more pieces.
+    fn score_next(&self, to: Outputs) -> Option<(u64, io::Result<()>)> {
+        let mut splitter = lock(&self.splitter);
+        let (input, number) = (splitter.0.next_piece().transpose()?, splitter.1);
+        let stored = std::mem::take(&mut *lock(&self.tray.0));
+        splitter.1 += 1;
+        drop(splitter);
+        let score = |Input { arguments: name, piece, .. }: Input| {
+            let piece = piece.ok_or(io::ErrorKind::InvalidInput)?;
+            let scored = match piece.kept {
+                Kept::Stored(_) => self.scorer.score(&name, &piece, &stored[..], number == 0, to),
+                Kept::InFile(_) => {
+                    let from = PieceReader::open(InputFile::open(name.as_path())?.file, &piece)?;
+                    self.scorer.score(&name, &piece, from, number == 0, to)
+                }
+            };
+            scored.map_err(io::Error::other)
+        };
+        Some((number, input.map_err(io::Error::other).and_then(score)))
+    }
+}
+
+impl Writing<'_> {
+    fn add(&mut self, output: &[u8], errors: &[u8]) -> io::Result<()> {
+        self.turn += 1;
+        let _ = io::stderr().write_all(errors);
+        match &mut self.brackets {
+            Some(brackets) => self.to.write_all(&brackets.rewrite(output)),
+            None => self.to.write_all(output),
+        }
+    }
+}

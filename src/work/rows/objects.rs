@@ -1,0 +1,161 @@
+//! Reads JSON Lines. Values stay as they are written, and only the text is decoded.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bstr::ByteSlice;
+use serde::Deserializer as _;
+use serde::de::{MapAccess, Visitor};
+use serde_json::Deserializer;
+use serde_json::value::RawValue;
+
+use super::error::{Names, RowError};
+use super::job::{RowJob, Shape};
+use super::lines::first_line;
+use super::output::json_key;
+use crate::work::cells::write_inert;
+use crate::work::sentiment::Texts;
+
+/// An object's keys, and its values as they are written.
+#[derive(Default)]
+pub struct Fields<'a>(Vec<(Cow<'a, [u8]>, &'a str)>);
+
+impl<'a> Visitor<'a> for &mut Fields<'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            self.0.push((text_of(key.get()), value.get()));
+        }
+        Ok(())
+    }
+}
+
+/// A string's text, or any other value as it is written. Half of a surrogate pair, which ends many a shortened post,
+/// becomes bytes that are not UTF-8.
+#[inline]
+fn text_of(value: &str) -> Cow<'_, [u8]> {
+    match value.as_bytes() {
+        [b'"', inside @ .., b'"'] if !inside.contains(&b'\\') => inside.into(),
+        [b'"', ..] => serde_json::from_str(value)
+            .map_or_else(|_| value.as_bytes().into(), |it: serde_bytes::ByteBuf| it.into_vec().into()),
+        other => other.into(),
+    }
+}
+
+impl<'a> Fields<'a> {
+    pub fn read(&mut self, object: &'a str) -> Result<(), RowError> {
+        self.0.clear();
+        let mut json = Deserializer::from_str(object);
+        json.deserialize_map(self).and_then(|()| json.end()).map_err(|error| {
+            let place = format!(" at line {} column {}", error.line(), error.column());
+            RowError::NotAnObject(format!(
+                "{}, at column {}",
+                error.to_string().trim_end_matches(&place),
+                error.column()
+            ))
+        })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(key, _)| key.to_str_lossy().into())
+    }
+
+    /// `a.b` is the key of that name or else, inside the object at `a`, whatever `b` is.
+    pub fn find(&self, path: &str) -> Result<Option<&'a str>, RowError> {
+        let mut values = self.0.iter().filter(|(key, _)| **key == *path.as_bytes());
+        match (values.next(), values.next()) {
+            (Some(&(_, value)), None) => return Ok(Some(value)),
+            (Some(_), Some(_)) => return Err(RowError::Doubled(path.into(), Names(self.names().collect()))),
+            (None, _) => {}
+        }
+        for (key, value) in self.0.iter().filter(|(_, value)| value.starts_with('{')) {
+            if path.as_bytes().strip_prefix(&key[..]).is_some_and(|rest| rest.starts_with(b".")) {
+                let mut inner = Fields::default();
+                inner.read(value)?;
+                return inner.find(&path[key.len() + 1..]);
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub struct ObjectReader<'a> {
+    job: &'a RowJob,
+    added: Vec<&'static str>,
+    keys: Vec<Vec<u8>>,
+    fields: Fields<'a>,
+}
+
+impl<'a> ObjectReader<'a> {
+    pub fn new(job: &'a RowJob) -> Self {
+        Self {
+            job,
+            added: job.added(),
+            keys: job.keep.iter().map(|name| json_key(name)).collect(),
+            fields: Fields::default(),
+        }
+    }
+
+    /// Takes the line that `bytes` start with, unless it is blank. Returns its length.
+    pub fn read(&mut self, bytes: &'a [u8], passed: &mut Vec<u8>, texts: &mut Texts) -> Result<usize, RowError> {
+        let (line, length) = first_line(bytes);
+        let line @ [_, ..] = line.trim_ascii() else { return Ok(length) };
+        self.fields.read(str::from_utf8(line).or(Err(RowError::NotUtf8))?)?;
+        let column = self.job.column.as_deref().unwrap_or_default();
+        let text = match self.fields.find(column)? {
+            None | Some("null") => Cow::default(),
+            Some(value) if value.starts_with(['{', '[', 't', 'f']) => return Err(RowError::NotText(column.into())),
+            Some(value) => text_of(value),
+        };
+        match &self.job.shape {
+            Shape::Table(table) => self.write_cells(passed, &table.names, table.delimiter),
+            Shape::JsonLines | Shape::JsonArray => self.write_fields(passed, line),
+        }?;
+        texts.push(&text);
+        Ok(length)
+    }
+
+    fn write_fields(&self, to: &mut Vec<u8>, object: &[u8]) -> Result<(), RowError> {
+        if self.keys.is_empty() {
+            if let Some(name) =
+                self.added.iter().find(|name| self.fields.0.iter().any(|(key, _)| **key == *name.as_bytes()))
+            {
+                return Err(RowError::Taken((*name).into()));
+            }
+            to.extend(object[..object.len() - 1].trim_ascii_end());
+            if !self.fields.0.is_empty() {
+                to.push(b',');
+            }
+            return Ok(());
+        }
+        to.push(b'{');
+        for (name, key) in self.job.keep.iter().zip(&self.keys) {
+            to.extend(key);
+            to.extend(self.fields.find(name)?.unwrap_or("null").as_bytes());
+            to.push(b',');
+        }
+        Ok(())
+    }
+
+    fn write_cells(&self, to: &mut Vec<u8>, names: &[String], delimiter: u8) -> Result<(), RowError> {
+        let mut found = 0;
+        for name in names {
+            let value = self.fields.find(name)?;
+            found += usize::from(value.is_some());
+            write_inert(
+                to,
+                text_of(value.filter(|&value| value != "null").unwrap_or_default()).to_str_lossy().as_bytes(),
+            );
+            to.push(delimiter);
+        }
+        if self.job.keep.is_empty() && found < self.fields.0.len() {
+            return Err(RowError::OtherColumns(Names(self.fields.names().collect()), Names(names.into())));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! Writes rows in the result's shape. What passes is written first, with a delimiter after each part of it.
+
+use super::error::RowError;
+use super::job::{RowJob, Shape, TableShape};
+use crate::work::cells::write_inert;
+use crate::work::sentiment::{Method, Sentiment, in_a_line};
+
+/// A column's name as a JSON key, with its colon.
+pub fn json_key(name: &str) -> Vec<u8> {
+    format!("{}:", serde_json::Value::from(name)).into_bytes()
+}
+
+pub fn write_json_text(to: &mut Vec<u8>, text: &[u8]) -> Result<(), RowError> {
+    serde_json::to_writer(to, str::from_utf8(text).or(Err(RowError::NotUtf8))?).or(Err(RowError::NotUtf8))
+}
+
+/// What is added to each row.
+pub struct Ending {
+    is_json: bool,
+    has_whole_amounts: bool,
+    /// What comes before each added value.
+    leads: Vec<Vec<u8>>,
+    end: &'static [u8],
+    /// Nothing but for a table.
+    pub header: Vec<u8>,
+}
+
+impl Ending {
+    pub fn new(job: &RowJob) -> Self {
+        let (names, has_whole_amounts) = (job.added(), job.analysis.method == Method::Count);
+        let (mut leads, end, header): (Vec<Vec<u8>>, &[u8], _) = match &job.shape {
+            Shape::Table(TableShape { header, delimiter, has_crlf, .. }) => {
+                let (end, added) =
+                    (if *has_crlf { "\r\n" } else { "\n" }, names.join(&char::from(*delimiter).to_string()));
+                (
+                    vec![vec![*delimiter]; names.len()],
+                    end.as_bytes(),
+                    [header.as_bytes(), (added + end).as_bytes()].concat(),
+                )
+            }
+            _ => (names.iter().map(|name| [b",", &json_key(name)[..]].concat()).collect(), b"}\n", Vec::new()),
+        };
+        leads[0].remove(0);
+        Self { is_json: header.is_empty(), has_whole_amounts, leads, end, header }
+    }
+
+    pub fn write(&self, to: &mut Vec<u8>, sentiment: Option<&Sentiment>) {
+        let nothing: &[u8] = if self.is_json { b"null" } else { b"" };
+        let mut leads = self.leads.iter();
+        if let Some(&Sentiment { positive, negative, score, neutral, ref words, .. }) = sentiment {
+            let numbers = [Some(positive), Some(negative), score].into_iter().chain(neutral.map(Some));
+            for ((place, number), lead) in numbers.enumerate().zip(&mut leads) {
+                to.extend(lead);
+                match number {
+                    Some(count) if self.has_whole_amounts && place < 2 => write_whole(to, count as u64),
+                    Some(number) => write_fraction(to, number),
+                    None => to.extend(nothing),
+                }
+            }
+            if let Some((words, lead)) = words.as_ref().and_then(|words| Some((words, leads.next()?))) {
+                to.extend(lead);
+                match self.is_json {
+                    true => serde_json::to_writer(&mut *to, words).expect("words can be written, and to memory"),
+                    false => write_inert(to, in_a_line(words).as_bytes()),
+                }
+            }
+        }
+        for lead in leads {
+            to.extend(lead);
+            to.extend(nothing);
+        }
+        to.extend(self.end);
+    }
+}
+
+#[inline]
+fn write_whole(to: &mut Vec<u8>, number: u64) {
+    match number {
+        ..10 => to.push(b'0' + number as u8),
+        _ => to.extend(itoa::Buffer::new().format(number).as_bytes()),
+    }
+}
+
+/// Always with a point, since some readers take a column's type from its first rows. Most have four decimals or fewer.
+#[inline]
+fn write_fraction(to: &mut Vec<u8>, number: f64) {
+    let scaled = (number.abs() * 1e4 + 0.5) as u32;
+    if f64::from(scaled) / 1e4 != number.abs() {
+        return serde_json::to_writer(to, &number).expect("a number can be written, and to memory");
+    }
+    if number < 0.0 {
+        to.push(b'-');
+    }
+    write_whole(to, (scaled / 10_000).into());
+    let digits = [1000, 100, 10, 1].map(|unit| (scaled / unit % 10) as u8);
+    let zeros = (u32::from_be_bytes(digits).trailing_zeros() / 8).min(3) as usize;
+    let [a, b, c, d] = digits.map(|digit| b'0' + digit);
+    to.extend([b'.', a, b, c, d]);
+    to.truncate(to.len() - zeros);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_is_written_as_short_as_reads_back() {
+        for number in (-30_000..30_000).map(|n| f64::from(n) / 1e4).chain([1.0 / 3.0, 1e12, -2.00005]) {
+            let mut written = Vec::new();
+            write_fraction(&mut written, number);
+            assert_eq!(String::from_utf8(written).unwrap(), format!("{number:?}"));
+        }
+    }
+}

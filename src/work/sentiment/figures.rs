@@ -1,0 +1,76 @@
+//! What a text scores, by any method.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+/// What a text scores.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sentiment {
+    /// A count of words, a sum of weights, or VADER's `pos`.
+    pub positive: f64,
+    /// The same, and never below zero.
+    pub negative: f64,
+    /// VADER's `neu`.
+    pub neutral: Option<f64>,
+    /// From -1 to 1: the balance of the two, or VADER's `compound`. Nothing if there is nothing to judge by.
+    pub score: Option<f64>,
+    /// The entries that weighed most, heaviest first, if the analysis was to explain.
+    pub words: Option<Vec<Word>>,
+    /// Whether some bytes did not decode.
+    pub undecodable: bool,
+}
+
+/// One entry's part in a score.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Word {
+    /// A word or a phrase, in lower case.
+    pub word: String,
+    /// Of all its occurrences.
+    pub total: f64,
+}
+
+/// A count or a sum. It is printed without a fraction if it has none, which is quicker too.
+#[derive(Clone, Copy)]
+pub struct Amount(pub f64);
+
+impl Amount {
+    fn whole(self) -> Option<u64> {
+        Some(self.0 as u64).filter(|&whole| whole as f64 == self.0)
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.whole() {
+            Some(whole) => whole.fmt(f),
+            None => self.0.fmt(f),
+        }
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self.whole() {
+            Some(whole) => to.serialize_u64(whole),
+            None => to.serialize_f64(self.0),
+        }
+    }
+}
+
+pub fn balance(positive: f64, negative: f64) -> Option<f64> {
+    (positive + negative > 0.0).then(|| (positive - negative) / (positive + negative))
+}
+
+/// The first `most` by weight, and then by spelling.
+pub fn heaviest(mut words: Vec<Word>, most: usize) -> Vec<Word> {
+    words.retain(|word| word.total != 0.0);
+    words.sort_unstable_by(|a, b| b.total.abs().total_cmp(&a.total.abs()).then_with(|| a.word.cmp(&b.word)));
+    words.truncate(most);
+    words
+}
+
+/// For a table's cell: `good=6; not bad=1.5`.
+pub fn in_a_line(words: &[Word]) -> String {
+    Vec::from_iter(words.iter().map(|Word { word, total }| format!("{word}={total}"))).join("; ")
+}
