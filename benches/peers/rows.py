@@ -51,7 +51,8 @@ def with_duckdb(path: str) -> None:
         from (select distinct unnest($1 || $2) as word)""",
         [listed("positive"), listed("negative")],
     )
-    base.execute("create table rows as select * from query_table($1)", [path])
+    reader = "read_csv" if path.endswith(".csv") else "read_ndjson"
+    base.execute(f"create table rows as select * from {reader}($1)", [path])
     base.execute(f"""
         copy (
             with words as (select rowid as row, unnest(string_split_regex(lower(text), '[^a-z]+')) as word from rows),

@@ -71,7 +71,7 @@ fn after_quotes(bytes: &[u8], opening: usize) -> Result<usize, OpenQuote> {
 pub fn unquoted(cell: &[u8]) -> Cow<'_, [u8]> {
     let Some(end) = cell.starts_with(b"\"").then(|| after_quotes(cell, 0).ok()).flatten() else { return cell.into() };
     match (&cell[1..end - 1], &cell[end..]) {
-        (inside, []) if !inside.contains(&b'"') => inside.into(),
+        (inside, []) if memchr::memchr(b'"', inside).is_none() => inside.into(),
         (inside, rest) => [&inside.replace(b"\"\"", b"\""), rest].concat().into(),
     }
 }

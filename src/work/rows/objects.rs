@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bstr::ByteSlice;
-use serde::Deserializer as _;
 use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer as _};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
@@ -28,21 +28,24 @@ impl<'a> Visitor<'a> for &mut Fields<'a> {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            self.0.push((text_of(key.get()), value.get()));
+        while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
+            self.0.push((key, value.get()));
         }
         Ok(())
     }
 }
 
-/// A string's text, or any other value as it is written. Half of a surrogate pair, which ends many a shortened post,
-/// becomes bytes that are not UTF-8.
+/// A string's text. Half of a surrogate pair, which ends many a shortened post, becomes bytes that are not UTF-8.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Text<'a>(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>);
+
+/// A string's text, or any other value as it is written.
 #[inline]
 fn text_of(value: &str) -> Cow<'_, [u8]> {
     match value.as_bytes() {
-        [b'"', inside @ .., b'"'] if !inside.contains(&b'\\') => inside.into(),
-        [b'"', ..] => serde_json::from_str(value)
-            .map_or_else(|_| value.as_bytes().into(), |it: serde_bytes::ByteBuf| it.into_vec().into()),
+        [b'"', inside @ .., b'"'] if memchr::memchr(b'\\', inside).is_none() => inside.into(),
+        written @ [b'"', ..] => serde_json::from_str(value).map_or(written.into(), |Text(text)| text),
         other => other.into(),
     }
 }
@@ -105,7 +108,7 @@ impl<'a> ObjectReader<'a> {
     pub fn read(&mut self, bytes: &'a [u8], passed: &mut Vec<u8>, texts: &mut Texts) -> Result<usize, RowError> {
         let (line, length) = first_line(bytes);
         let line @ [_, ..] = line.trim_ascii() else { return Ok(length) };
-        self.fields.read(str::from_utf8(line).or(Err(RowError::NotUtf8))?)?;
+        self.fields.read(simdutf8::basic::from_utf8(line).or(Err(RowError::NotUtf8))?)?;
         let column = self.job.column.as_deref().unwrap_or_default();
         let text = match self.fields.find(column)? {
             None | Some("null") => Cow::default(),

@@ -11,7 +11,7 @@ pub fn json_key(name: &str) -> Vec<u8> {
 }
 
 pub fn write_json_text(to: &mut Vec<u8>, text: &[u8]) -> Result<(), RowError> {
-    serde_json::to_writer(to, str::from_utf8(text).or(Err(RowError::NotUtf8))?).or(Err(RowError::NotUtf8))
+    serde_json::to_writer(to, simdutf8::basic::from_utf8(text).or(Err(RowError::NotUtf8))?).or(Err(RowError::NotUtf8))
 }
 
 /// What is added to each row.

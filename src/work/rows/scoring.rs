@@ -115,9 +115,9 @@ impl RowScorer {
                 to.output.write_all(&batch.written)?;
             }
         }
-        let valid = encoding_rs::Encoding::utf8_valid_up_to(rows.bytes);
-        if valid < rows.bytes.len() {
-            let row = rows.name_row(valid);
+        let valid = simdutf8::compat::from_utf8(rows.bytes);
+        if let Err(error) = valid {
+            let row = rows.name_row(error.valid_up_to());
             writeln!(
                 to.errors,
                 "warning: {row} has bytes that are not UTF-8, as others may; give its --encoding, such as latin1"

@@ -61,6 +61,9 @@ impl Vader {
             _ => 0.96,
         };
         let emphasis = f64::from(exclamations.min(4)) * 0.292 + asking;
+        if self.valences.is_empty() {
+            return Sentiment { neutral: Some(all.len().min(1) as f64), score: Some(0.0), ..Sentiment::default() };
+        }
         let (mut sum, mut positive, mut negative, mut neutral) = (0.0, 0.0, 0.0, all.len());
         for &(_, valence) in self.valences.iter().filter(|(_, valence)| *valence != 0.0) {
             (sum, neutral) = (sum + valence, neutral - 1);
@@ -76,7 +79,7 @@ impl Vader {
         } else if positive < negative {
             negative += emphasis;
         }
-        let total = (positive + negative + neutral as f64).max(f64::MIN_POSITIVE);
+        let total = positive + negative + neutral as f64;
         let [positive, negative, neutral] = [positive, negative, neutral as f64].map(|part| rounded(part / total, 1e3));
         let compound = rounded((sum / (sum * sum + SPREAD).sqrt()).clamp(-1.0, 1.0), 1e4);
         Sentiment { positive, negative, neutral: Some(neutral), score: Some(compound), ..Sentiment::default() }

@@ -3,6 +3,8 @@
 //! Vectors put the text in lower case, and make a bit for each byte that is space and each that is solid, which is
 //! neither space nor punctuation. A token's bounds are then a few counts of zeros, whatever its length.
 
+use std::hint::select_unpredictable;
+
 use bstr::ByteSlice;
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
@@ -10,6 +12,8 @@ use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use super::vocabulary::{Term, Vocabulary};
 
 const BLOCK: usize = 64;
+/// How many bits can be read at once, from any place in a map.
+const STRIDE: usize = 56;
 
 #[derive(Clone, Copy)]
 pub struct Token {
@@ -27,8 +31,9 @@ pub struct Tokens {
     /// With its emoji named, and then a block of spaces or more.
     text: Vec<u8>,
     lower: Vec<u8>,
-    spaces: Vec<u64>,
-    solids: Vec<u64>,
+    spaces: Vec<[u8; 8]>,
+    solids: Vec<[u8; 8]>,
+    may_have_contraction: bool,
 }
 
 impl Tokens {
@@ -72,7 +77,7 @@ impl Tokens {
         self.lower.resize(self.lower.len().max(self.text.len()), 0);
         self.spaces.clear();
         self.solids.clear();
-        (self.exclamations, self.questions) = (0, 0);
+        (self.exclamations, self.questions, self.may_have_contraction) = (0, 0, false);
         for (block, lower) in blocks[..blocks.len() - 1].iter().zip(self.lower.as_chunks_mut::<BLOCK>().0) {
             let bytes = u8x64::from_slice(simd, block);
             let is_letter = ((bytes | 0x20) - b'a').simd_le(b'z' - b'a');
@@ -80,51 +85,36 @@ impl Tokens {
             // To Python, the four separators before the space are white too.
             let spaces = ((bytes - b'\t').simd_le(4) | (bytes - 0x1c).simd_le(4)).to_bitmask();
             is_letter.select(bytes | 0x20, bytes.max(1)).store_slice(lower);
-            self.spaces.push(spaces);
-            self.solids.push(is_solid.to_bitmask() & !spaces);
+            self.spaces.push(spaces.to_le_bytes());
+            self.solids.push((is_solid.to_bitmask() & !spaces).to_le_bytes());
+            let after_n = (bytes | 0x20).simd_eq(b'n').to_bitmask() << 1 | 1;
+            self.may_have_contraction |= bytes.simd_eq(b'\'').to_bitmask() & after_n != 0;
             self.exclamations += bytes.simd_eq(b'!').to_bitmask().count_ones();
             self.questions += bytes.simd_eq(b'?').to_bitmask().count_ones();
         }
-        self.spaces.push(u64::MAX);
-        self.solids.push(0);
+        self.spaces.extend([[0xff; 8]; 2]);
+        self.solids.extend([[0; 8]; 2]);
     }
 
+    /// Finding the bounds and looking words up are loops of their own, so that the lookups' loads overlap.
     #[inline(always)]
     fn cut(&mut self, vocabulary: &Vocabulary) {
+        let (spaces, solids) = (self.spaces.as_flattened(), self.solids.as_flattened());
         self.all.clear();
         let mut follows_space = 1;
-        for (block, &spaces) in self.spaces.iter().enumerate() {
-            let mut starts = !spaces & (spaces << 1 | std::mem::replace(&mut follows_space, spaces >> 63));
-            while starts != 0 {
+        for (block, bits) in
+            self.spaces[..self.spaces.len() - 2].iter().map(|&bits| u64::from_le_bytes(bits)).enumerate()
+        {
+            let mut starts = !bits & (bits << 1 | std::mem::replace(&mut follows_space, bits >> 63));
+            self.all.extend((0..starts.count_ones()).map(|_| {
                 let start = block * BLOCK + starts.trailing_zeros() as usize;
                 starts &= starts - 1;
-                let (whole, solid) = self.bounds(start);
-                // What would be left with two characters or fewer is taken for an emoticon, and keeps its punctuation.
-                let (start, end) = std::hint::select_unpredictable(solid.1 > solid.0 + 2, solid, whole);
-                let term = vocabulary.term(&self.lower[start..], end - start);
-                self.all.push(Token { start: start as u32, end: end as u32, term });
-            }
+                let (start, end) = bounds(spaces, solids, start);
+                Token { start: start as u32, end: end as u32, term: 0 }
+            }));
         }
-    }
-
-    /// Those of the token that starts here, and those of its solid part, which may be empty or backwards.
-    #[inline(always)]
-    fn bounds(&self, start: usize) -> ((usize, usize), (usize, usize)) {
-        let bits = |map: &[u64], at: usize| {
-            let [low, high] = [0, 1].map(|next| u128::from(map.get(at / BLOCK + next).copied().unwrap_or(0)));
-            ((high << 64 | low) >> (at % BLOCK)) as u64
-        };
-        let (mut at, mut solid) = (start, (usize::MAX / 2, 0));
-        loop {
-            let spaces = bits(&self.spaces, at);
-            let solids = bits(&self.solids, at) & spaces.wrapping_sub(1) & !spaces;
-            let found =
-                (solid.0.min(at + solids.trailing_zeros() as usize), at + BLOCK - solids.leading_zeros() as usize);
-            solid = std::hint::select_unpredictable(solids != 0, found, solid);
-            if spaces != 0 {
-                return ((start, at + spaces.trailing_zeros() as usize), solid);
-            }
-            at += BLOCK;
+        for Token { start, end, term } in &mut self.all {
+            *term = vocabulary.term(&self.lower[*start as usize..], (*end - *start) as usize);
         }
     }
 
@@ -136,6 +126,29 @@ impl Tokens {
     }
 
     pub fn has_contraction(&self, token: Token) -> bool {
-        self.lower[token.start as usize..token.end as usize].windows(3).any(|letters| letters == b"n't")
+        let letters = &self.lower[token.start as usize..token.end as usize];
+        self.may_have_contraction && letters.windows(3).any(|letters| letters == b"n't")
+    }
+}
+
+/// Those of the token that starts here.
+#[inline(always)]
+fn bounds(spaces: &[u8], solids: &[u8], start: usize) -> (usize, usize) {
+    let bits = |map: &[u8], at: usize| {
+        let bytes = map[at / 8..].first_chunk().expect("two blocks follow the text");
+        u64::from_le_bytes(*bytes) >> (at % 8) & ((1 << STRIDE) - 1)
+    };
+    let (mut at, mut first, mut last) = (start, usize::MAX / 2, 0);
+    loop {
+        let ends = bits(spaces, at);
+        let solid = bits(solids, at) & (ends ^ ends.wrapping_sub(1));
+        first = first.min(select_unpredictable(solid != 0, at + solid.trailing_zeros() as usize, first));
+        last = select_unpredictable(solid != 0, at + BLOCK - solid.leading_zeros() as usize, last);
+        if ends != 0 {
+            // What would be left with two characters or fewer is taken for an emoticon, and keeps its punctuation.
+            let (is_word, end) = (last > first + 2, at + ends.trailing_zeros() as usize);
+            return (select_unpredictable(is_word, first, start), select_unpredictable(is_word, last, end));
+        }
+        at += STRIDE;
     }
 }

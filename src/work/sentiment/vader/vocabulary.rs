@@ -4,13 +4,23 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use crate::work::sentiment::lexicon::{KEY_BYTES, Lexicon};
+use crate::work::sentiment::lexicon::{KEY_BYTES, Lexicon, filter_bit};
 
 const VALENCES: &str = include_str!("../../../../data/vader/lexicon.txt");
 const EMOJI: &str = include_str!("../../../../data/vader/emoji.txt");
 const NEGATIONS: &str = include_str!("../../../../data/vader/negations.txt");
 const BOOSTERS: &str = include_str!("../../../../data/vader/boosters.txt");
 const IDIOMS: &str = include_str!("../../../../data/vader/idioms.txt");
+
+/// For each length of a short word, the bits that it takes.
+const MASKS: [u128; KEY_BYTES + 1] = {
+    let (mut masks, mut length) = ([0; _], 1);
+    while length <= KEY_BYTES {
+        masks[length] = masks[length - 1] << 8 | 0xff;
+        length += 1;
+    }
+    masks
+};
 
 pub static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(Vocabulary::new);
 
@@ -146,9 +156,11 @@ impl Vocabulary {
         let Some(&bytes) = padded.first_chunk().filter(|_| length <= KEY_BYTES) else {
             return self.lexicon.find(&padded[..length]).map_or(0, |id| self.terms[id as usize]);
         };
-        let key = u128::from_le_bytes(bytes) & ((1 << (8 * length)) - 1);
+        let key = u128::from_le_bytes(bytes) & MASKS[length];
         let key = [key as u64, (key >> 64) as u64];
-        let probe = self.lexicon.find_short(key, self.lexicon.places(key));
+        // Most words fail the filter. They all try one slot, which stays in the cache.
+        let passes = (self.lexicon.may_contain(filter_bit(key[0])) as usize).wrapping_neg();
+        let probe = self.lexicon.find_short(key, self.lexicon.places(key).map(|place| place & passes));
         self.terms[probe.id as usize] * Term::from(probe.found)
     }
 }
