@@ -6,6 +6,7 @@ import sys
 import time
 
 import large_inputs
+import scored_rows
 from corpus import DATA, HOME, Corpus
 from rig import CORES, NODE, PROGRAMS, SCRATCH, Process, cluster, counted, job, race, ring, run, show, timed, totals
 
@@ -146,6 +147,7 @@ def lists(_):
 
 section(large_inputs.split)
 section(large_inputs.keys)
+section(scored_rows.rows)
 
 
 @section
@@ -227,11 +229,12 @@ def hosts(_):
 def main():
     parser = argparse.ArgumentParser(prog="benches/run", description="Sections: " + ", ".join(SECTIONS))
     parser.add_argument("--books", help="a folder of real texts; without it, text is generated")
+    parser.add_argument("--posts", help="JSON Lines with a short `text` in each; without it, rows are lines of the books")
     parser.add_argument("sections", nargs="*", metavar="SECTION")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}; the sections are {', '.join(SECTIONS)}")
-    corpus = Corpus(arguments.books)
+    corpus = Corpus(arguments.books, arguments.posts)
     print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
     for name in arguments.sections or SECTIONS:
         SECTIONS[name](corpus)

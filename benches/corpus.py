@@ -1,5 +1,6 @@
 """The benchmark's inputs. Each is made on first use, from real books or from generated text."""
 import itertools
+import json
 import os
 import pathlib
 import random
@@ -36,7 +37,8 @@ def write_files(folder, contents, stem=""):
 
 
 class Corpus:
-    def __init__(self, books):
+    def __init__(self, books, posts=None):
+        self.posts = [json.loads(line)["text"] for line in pathlib.Path(posts).read_bytes().splitlines()] if posts else []
         self.home = HOME / ("real" if books else "generated")
         texts = [path.read_bytes() for path in sorted(pathlib.Path(books).rglob("*")) if path.is_file()] if books else generated_books()
         # The peers know only ASCII, and not that "won't" is no "won". With other bytes, and the

@@ -1,9 +1,11 @@
 //! The kernels alone, on one core, for `benches/run`.
 //!
 //! `kernels count RULE FILE [POSITIVE-LIST]` prints the counts of a file in memory, and its best seconds.
+//! `kernels vader FILE` scores CSV or JSON Lines with the crate vader-sentimental, as a peer.
 //! `kernels mine` prints hashes a second for each back end, and the CPU's limit.
 
 use std::hint::black_box;
+use std::io::Write;
 use std::time::Instant;
 
 use clap::ValueEnum;
@@ -31,6 +33,27 @@ fn count(rule: &str, file: &str, positive: Option<&String>) {
         counts.negative,
         best_seconds(15, || drop(black_box(scorer.count(&text[..]))))
     );
+}
+
+fn vader(file: &str) {
+    let (analyser, out) = (vader_sentimental::SentimentIntensityAnalyzer::new(), std::io::stdout().lock());
+    let score = |text: &str| {
+        let scores = analyser.polarity_scores(text);
+        [scores.pos, scores.neg, scores.compound, scores.neu]
+    };
+    if file.ends_with(".csv") {
+        let (mut rows, mut out) = (csv::Reader::from_path(file).unwrap(), csv::Writer::from_writer(out));
+        let mut row = csv::StringRecord::new();
+        while rows.read_record(&mut row).unwrap() {
+            out.serialize((&row[0], &row[1], score(&row[1]))).unwrap();
+        }
+        return;
+    }
+    let mut out = std::io::BufWriter::new(out);
+    for line in std::fs::read_to_string(file).unwrap().lines() {
+        let row: serde_json::Value = line.parse().unwrap();
+        writeln!(out, "{},\"scores\":{:?}}}", &line[..line.len() - 1], score(row["text"].as_str().unwrap())).unwrap();
+    }
 }
 
 fn mine() {
@@ -67,6 +90,7 @@ fn rounds_only(hashes: usize) {
 fn main() {
     match &Vec::from_iter(std::env::args().skip(1).filter(|argument| argument != "--bench"))[..] {
         [command, rule, file, list @ ..] if command == "count" => count(rule, file, list.first()),
+        [command, file] if command == "vader" => vader(file),
         _ => mine(),
     }
 }

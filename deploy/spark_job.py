@@ -36,6 +36,7 @@ Order = tuple[bytes, int, int]
 
 SAMPLES_A_REDUCER = 100
 OUR_FOLDERS = "evenkeel@"
+FOR_SCORING = ["method", "lexicon", "explain", "words", "encoding", "positive", "negative"]
 
 
 class UsageError(Exception):
@@ -251,7 +252,7 @@ def replacing(output: str | None) -> Iterator[IO[bytes]]:
 
 
 def rank(options: argparse.Namespace, output: str | None) -> int:
-    scorer = [options.evenkeel, "score", "--null", *flags(options, "words", "encoding", "positive", "negative")]
+    scorer = [options.evenkeel, "score", "--null", *flags(options, *FOR_SCORING)]
     ranker = [options.evenkeel, "rank", *flags(options, "format")]
     # With no input, these only check their options.
     ask(*scorer)
@@ -269,7 +270,7 @@ def main() -> int:
     parser.add_argument("paths", nargs="+")
     parser.add_argument("--evenkeel", default="evenkeel", help="the program, on the driver and the executors")
     parser.add_argument("--output", "-o")
-    for_ranking = ["words", "encoding", "positive", "negative", "format"]
+    for_ranking = [*FOR_SCORING, "format"]
     for_commands = ["map", "reduce", "combine", "reducers", "split"]
     for option in for_ranking + for_commands:
         parser.add_argument(f"--{option}")
@@ -283,7 +284,7 @@ def main() -> int:
     output = None if options.output in ("-", "/dev/stdout") else options.output
     try:
         if output is not None:
-            check_output(output, filter(None, [*options.paths, options.positive, options.negative]))
+            check_output(output, filter(None, [*options.paths, options.positive, options.negative, options.lexicon]))
         if options.map is None:
             return rank(options, output)
         commands = list_commands(options, output)

@@ -32,7 +32,8 @@ def score(data, *options):
 
 
 def generated_texts():
-    ruled = "no or nor kind of least at very but BUT never so this without doubt just enough sort shouldn't".split()
+    ruled = "no or nor kind of least at very but BUT never so this without doubt just enough sort shouldn't"
+    ruled = ruled.split()
     kinds = [
         list(analyser.lexicon),
         ["good", "bad", "great", "fine", "ok", "love", "okay", "amazing", "joy", "sad"],
@@ -75,11 +76,15 @@ def check_pandas(texts):
         read = functools.partial(pandas.read_csv, sep=delimiter, dtype=str, keep_default_na=False)
         before, after = read(io.BytesIO(table)), read(io.BytesIO(score(table, "--column", "text")))
         pandas.testing.assert_frame_equal(after.iloc[:, :3], before)
-        converted = pandas.read_json(io.BytesIO(score(table, "--column=text", "--format=jsonl")), lines=True, dtype=False)
+        converted = pandas.read_json(
+            io.BytesIO(score(table, "--column=text", "--format=jsonl")), lines=True, dtype=False
+        )
         pandas.testing.assert_frame_equal(converted.iloc[:, :3], before, check_dtype=False)
     for lines in [True, False]:
         objects = frame.to_json(orient="records", lines=lines, indent=0 if lines else 2).encode()
-        before, after = (pandas.read_json(io.BytesIO(it), lines=lines) for it in (objects, score(objects, "--column=text")))
+        before, after = (
+            pandas.read_json(io.BytesIO(it), lines=lines) for it in (objects, score(objects, "--column=text"))
+        )
         pandas.testing.assert_frame_equal(after.iloc[:, :3], before)
     print("pandas reads the same rows and cells from our output as from the input")
 

@@ -21,11 +21,12 @@ use crate::work::{Resources, Size};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Your own commands")]
+#[group(conflicts_with = "SentimentOptions")]
 pub struct CommandOptions {
     /// Run this for each task. {} is its file or values, {.} without the extension, {/} the name, {/.} both,
     /// {//} the folder; {1} is one list's value, {#} the task's number, {%} its slot. With none of these, a file
     /// is standard input and values are appended
-    #[arg(long, value_name = "COMMAND", conflicts_with = "SentimentOptions")]
+    #[arg(long, value_name = "COMMAND")]
     map: Option<String>,
     /// Run this on the map outputs: joined in input order, and sorted only with --by-key
     #[arg(long, value_name = "COMMAND", requires = "map")]

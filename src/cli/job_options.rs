@@ -147,7 +147,7 @@ impl JobOptions {
                 }
                 match options.split {
                     Some(size) => {
-                        Rows::Pieces(Splitter::for_command(files, size.0, options.header).map_err(usage)?.into())
+                        Rows::Pieces(Splitter::for_command(files, size.0, options.headers()).map_err(usage)?.into())
                     }
                     None => Rows::known(files),
                 }

@@ -15,6 +15,7 @@ use crate::messages::mapreduce::{Input, Origin, STANDARD_INPUT};
 use crate::sources::lines::LineEnd;
 use crate::sources::lists::Lists;
 use crate::sources::paths::{self, is_stdin};
+use crate::sources::split::Headers;
 use crate::sources::table::Table;
 use crate::store::cannot;
 use crate::store::durable::close;
@@ -49,7 +50,7 @@ pub struct SourceOptions {
     pub split: Option<Size>,
     /// Repeat each input's first row before each of its pieces
     #[arg(long, requires_all = ["split", "map"])]
-    pub header: bool,
+    header: bool,
     /// Keep the first line that the first piece prints, and leave out the others' first lines
     #[arg(long, requires_all = ["split", "map"])]
     pub output_header: bool,
@@ -106,6 +107,14 @@ impl SourceOptions {
         let is_ours_alone = self.paths.iter().any(|path| path.starts_with("/proc") || path.starts_with("/dev"));
         let origin = origin::of(directory).map_err(cannot("use", directory))?;
         Ok(Origin { mounts: origin.mounts.filter(|_| !is_ours_alone), ..origin })
+    }
+
+    pub fn headers(&self) -> Headers {
+        match (self.header, self.output_header) {
+            (false, _) => Headers::None,
+            (true, false) => Headers::Repeated,
+            (true, true) => Headers::Shared,
+        }
     }
 
     pub fn names_stdin(&self) -> bool {

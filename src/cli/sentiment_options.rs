@@ -108,11 +108,12 @@ fn read_list(path: &Path, rule: WordRule) -> Result<WordList> {
 fn read_lexicon(path: &Path, rule: WordRule) -> Result<WeightedList> {
     let read =
         File::open(path).map_err(|error| ListError::from(error).into()).and_then(|file| WeightedList::read(file, rule));
-    let (list, Omitted { unusable, overruled }) =
+    let (list, Omitted { unusable, overruled, skipped }) =
         read.map_err(|error| usage(format!("cannot use the lexicon {}: {error}", shown(path))))?;
     let warnings = [
         (unusable, "are not words or phrases, and are ignored"),
         (overruled, "come again with another weight, and the last stands"),
+        (skipped, "at the top have no weight, and are taken for a header"),
     ];
     for (entries, what) in warnings {
         if let Some(Unusable { count, example }) = entries {

@@ -55,6 +55,43 @@ struct Writing<'a> {
     result: io::Result<()>,
 }
 
+/// Holds a piece's output until its turn. Very short rows grow a hundredfold, so it may have to wait for that early.
+struct Pen<'a, 'b> {
+    writing: &'a Mutex<Writing<'b>>,
+    turned: &'a Condvar,
+    number: u64,
+    held: Vec<u8>,
+}
+
+impl<'a, 'b> Pen<'a, 'b> {
+    const MOST_HELD: usize = 8 << 20;
+
+    fn await_turn(&self) -> MutexGuard<'a, Writing<'b>> {
+        let is_early = |writing: &mut Writing| writing.turn < self.number && writing.result.is_ok();
+        self.turned.wait_while(lock(self.writing), is_early).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Write for Pen<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.held.extend(bytes);
+        if self.held.len() > Self::MOST_HELD {
+            self.flush()?;
+        }
+        Ok(bytes.len())
+    }
+
+    /// A failure is kept in `Writing`.
+    fn flush(&mut self) -> io::Result<()> {
+        let mut writing = self.await_turn();
+        if writing.result.is_ok() {
+            writing.result = writing.add(&self.held);
+        }
+        self.held.clear();
+        Ok(())
+    }
+}
+
 impl RowRun {
     /// Fails if an input lacks a column. `own` are files that are not inputs.
     pub fn new(
@@ -79,18 +116,20 @@ impl RowRun {
         let writing = Writing { to, brackets: self.is_array.then(Brackets::default), turn: 0, result: Ok(()) };
         let (writing, turned) = (Mutex::new(writing), Condvar::new());
         let work = || {
-            let (mut output, mut errors) = (Vec::new(), Vec::new());
-            while let Some((number, scored)) = self.score_next(Outputs { output: &mut output, errors: &mut errors }) {
-                let is_early = |writing: &mut Writing| writing.turn < number && writing.result.is_ok();
-                let mut writing = turned.wait_while(lock(&writing), is_early).unwrap_or_else(PoisonError::into_inner);
+            let (mut pen, mut errors) =
+                (Pen { writing: &writing, turned: &turned, number: 0, held: Vec::new() }, Vec::new());
+            while let Some(scored) = self.score_next(&mut pen, &mut errors) {
+                let mut writing = pen.await_turn();
                 if writing.result.is_ok() {
-                    writing.result = scored.and_then(|()| writing.add(&output, &errors));
+                    writing.result = scored.and_then(|()| writing.add(&pen.held));
+                    writing.turn += 1;
+                    let _ = io::stderr().write_all(&errors);
                 }
                 turned.notify_all();
                 if writing.result.is_err() {
                     return;
                 }
-                output.clear();
+                pen.held.clear();
                 errors.clear();
             }
         };
@@ -106,12 +145,14 @@ impl RowRun {
     }
 
     /// Nothing once there are no more pieces.
-    fn score_next(&self, to: Outputs) -> Option<(u64, io::Result<()>)> {
+    fn score_next(&self, pen: &mut Pen, errors: &mut Vec<u8>) -> Option<io::Result<()>> {
         let mut splitter = lock(&self.splitter);
         let (input, number) = (splitter.0.next_piece().transpose()?, splitter.1);
         let stored = std::mem::take(&mut *lock(&self.tray.0));
         splitter.1 += 1;
         drop(splitter);
+        pen.number = number;
+        let to = Outputs { output: pen, errors };
         let score = |Input { arguments: name, piece, .. }: Input| {
             let piece = piece.ok_or(io::ErrorKind::InvalidInput)?;
             let scored = match piece.kept {
@@ -123,14 +164,12 @@ impl RowRun {
             };
             scored.map_err(io::Error::other)
         };
-        Some((number, input.map_err(io::Error::other).and_then(score)))
+        Some(input.map_err(io::Error::other).and_then(score))
     }
 }
 
 impl Writing<'_> {
-    fn add(&mut self, output: &[u8], errors: &[u8]) -> io::Result<()> {
-        self.turn += 1;
-        let _ = io::stderr().write_all(errors);
+    fn add(&mut self, output: &[u8]) -> io::Result<()> {
         match &mut self.brackets {
             Some(brackets) => self.to.write_all(&brackets.rewrite(output)),
             None => self.to.write_all(output),

@@ -95,6 +95,11 @@ impl Cutting {
         Ok(Self { file: self.file.filter(|_| is_verbatim), stream, ends, offset: length as u64, header, rows, ..self })
     }
 
+    /// Without what depends only on how it was saved.
+    pub fn header(&self) -> &[u8] {
+        self.header.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.header).trim_ascii_end()
+    }
+
     pub fn is_stream(&self) -> bool {
         self.file.is_none()
     }
@@ -125,6 +130,10 @@ impl Cutting {
                 (length, Kept::Stored(parcels.sent.crc))
             }
         };
+        if self.ends.heeds_quotes() && length > size.saturating_add(LONGEST_ROW) {
+            let (name, mebibytes) = (&self.input.arguments, length >> 20);
+            tracing::warn!("the piece at byte {offset} of {name} has {mebibytes} MiB; is a quote left open?");
+        }
         self.offset += length;
         Ok(Some(Piece { header: self.header.len() as u64, offset, length, kept, rows }))
     }

@@ -68,6 +68,15 @@ fn of_input(error: RowError) -> io::Error {
     refusal(format!("it {error}"))
 }
 
+/// Whether lines end with CR alone. A table's cells may have any number of newlines, so its first row tells.
+fn has_carriage_returns(head: &[u8], is_table: bool) -> bool {
+    let count = |end| memchr::memchr_iter(end, head).count();
+    let first_line = ByteSlice::lines(head).next().unwrap_or_default().trim_ascii_end();
+    let mut unquoted = first_line.split(|&byte| byte == b'"').step_by(2);
+    first_line.contains(&b'\r')
+        && (count(b'\r') > 2 * count(b'\n') || (is_table && unquoted.any(|part| part.contains(&b'\r'))))
+}
+
 impl Opened {
     pub fn new(name: &Path, stream: Stream, analysis: &Analysis, column: Option<&str>) -> io::Result<Self> {
         let mut opened =
@@ -79,7 +88,7 @@ impl Opened {
                 DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(stream)
             })?;
         }
-        if !opened.head.trim_ascii_end().contains(&b'\n') && opened.head.trim_ascii_end().contains(&b'\r') {
+        if has_carriage_returns(opened.head.trim_ascii(), column.is_some()) {
             opened.rewrite(CarriageReturns)?;
         }
         let extension = inner_extension(name).unwrap_or_default().to_string_lossy().to_lowercase();

@@ -13,6 +13,7 @@ use super::error::SourceError;
 use super::opening::{Opened, RowOptions};
 use crate::messages::mapreduce::{Input, MOST_TASKS, STANDARD_INPUT, TaskId};
 use crate::work::packing::Packing;
+use crate::work::path::BytePath;
 use crate::work::piece::{Kept, Piece};
 use crate::work::rows::RowJob;
 use crate::work::sentiment::Analysis;
@@ -33,9 +34,18 @@ impl Depot for Nowhere {
     }
 }
 
+/// What each input's first row is to a command.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Headers {
+    None,
+    Repeated,
+    /// The result has one header for all of the inputs, so they must agree.
+    Shared,
+}
+
 /// What the pieces are for.
 enum Purpose {
-    Command { has_header: bool },
+    Command { headers: Headers, first: Option<(BytePath, Vec<u8>)> },
     Rows(RowJob),
 }
 
@@ -87,8 +97,8 @@ fn tell_of_skipped_rows(input: &Input, opened: &Opened) {
 }
 
 impl Splitter {
-    pub fn for_command(inputs: Vec<Input>, size: u64, has_header: bool) -> Result<Self, SourceError> {
-        Self::new(inputs, size, Purpose::Command { has_header })
+    pub fn for_command(inputs: Vec<Input>, size: u64, headers: Headers) -> Result<Self, SourceError> {
+        Self::new(inputs, size, Purpose::Command { headers, first: None })
     }
 
     /// The first input settles the job. The others are checked now too, unless that would use them up.
@@ -153,10 +163,23 @@ impl Splitter {
     }
 
     /// Nothing for a command's input that cannot be opened. Its task then fails with the reason, and the others go on.
-    fn begin(&self, input: Input) -> Result<Option<Cutting>, SourceError> {
-        match &self.purpose {
-            Purpose::Command { has_header } => {
-                let cutting = |file| Cutting::new(input.clone(), file)?.for_command(*has_header);
+    fn begin(&mut self, input: Input) -> Result<Option<Cutting>, SourceError> {
+        match &mut self.purpose {
+            Purpose::Command { headers, first } => {
+                let cutting = |file| {
+                    let cutting = Cutting::new(input.clone(), file)?.for_command(*headers != Headers::None)?;
+                    if *headers == Headers::Shared && !cutting.header().is_empty() {
+                        let (name, header) =
+                            first.get_or_insert_with(|| (input.arguments.clone(), cutting.header().into()));
+                        if header != cutting.header() {
+                            let why = format!(
+                                "its header is not that of {name}, and --output-header would put the rows of both under one"
+                            );
+                            return Err(io::Error::other(why));
+                        }
+                    }
+                    Ok(cutting)
+                };
                 open(&input).ok().map(cutting).transpose().map_err(|error| self.explain(&input, error))
             }
             Purpose::Rows(job) => Ok(Some(open_rows(input, &job.analysis, job.column.as_deref(), |input, opened| {
@@ -218,7 +241,8 @@ mod tests {
         let input = Input::of_file(path.clone().into(), path.metadata().ok().as_ref());
         let mut splitter = Splitter {
             depot: Box::new(shelf.clone()),
-            ..Splitter::for_command(vec![input], size, has_header).unwrap()
+            ..Splitter::for_command(vec![input], size, if has_header { Headers::Repeated } else { Headers::None })
+                .unwrap()
         };
         let read = |(task, input): (u32, Input)| {
             let (piece, mut bytes) = (input.piece.unwrap(), Vec::new());

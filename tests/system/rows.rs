@@ -57,6 +57,8 @@ fn a_table_scores_the_same_however_it_was_saved() {
     ] {
         assert_eq!(scored("t.txt", saved, &format!("--column text --format jsonl {options}")), expected);
     }
+    let old_mac = scored("t.csv", "id,text\r1,\"bad\n\n\nday\"\r2,good\r", "--column text --keep id");
+    assert_eq!(old_mac, format!("id,{ADDED}\n1,0,1,-1.0\n2,1,0,1.0\n"));
     let lab = Lab::new();
     lab.write("t.csv", format!("Title\n{clean}"));
     lab.run("node run t.csv --column text").exits(0).says("the row above the header of t.csv is skipped");
@@ -152,6 +154,11 @@ fn what_would_be_misread_is_named_with_its_file_and_row() {
         }
         assert!(!lab.path("out").exists());
     }
+    lab.run("printf 'id\\ttext\\n1\\t\"Oh\\n2\\t5\"\\n' | node score --column text")
+        .exits(0)
+        .says("line 2 of - has quotes around");
+    lab.run("printf 'text\\na\\n\\nb\\n' | node run --column text").exits(0).says("line 3 of - is blank");
+    lab.run("node run t.csv --column text --dry-run").refuses(2, "cannot be used with");
     let endless = "(echo id,text; echo '1,\"'; yes) | node run --column text";
     lab.run(endless).exits(2).says("is past the limit of 8 MiB; is a quote left open?");
     lab.run("printf 'text\\ncaf\\351\\n' | node run --column text >/dev/null")
@@ -174,11 +181,19 @@ fn a_large_table_is_shared_among_nodes_and_comes_in_order() {
     assert_eq!(rows.as_array().unwrap().len(), 60_000);
     for (n, row) in rows.as_array().unwrap().iter().enumerate() {
         assert!(
-            row["id"] == n.to_string() && row["sentiment_positive"] == n % 5 + 1 && row["sentiment_negative"] == n % 3
+            row["id"].as_str() == Some(&n.to_string())
+                && row["sentiment_positive"] == n % 5 + 1
+                && row["sentiment_negative"] == n % 3
         );
     }
     cluster.run("submit t.csv --column text --split 20K -o submitted").exits(0);
     let tasks = cluster.run(&format!("tasks {} --format csv", cluster.completes(1))).out;
     assert!(tasks.contains(",n0,") && tasks.contains(",n1,"), "{tasks}");
     lab.run("gzip < t.csv | node score --column text -j3 | cmp - submitted").exits(0);
+}
+
+#[test]
+fn very_short_rows_need_little_memory() {
+    let line = "yes '' | head -n 2200000 | (ulimit -d 120000; node score --lines --format jsonl -j2) | cut -d, -f2 | uniq | wc -l";
+    assert_eq!(Lab::new().run(line).exits(0).out, "2200000\n");
 }

@@ -57,6 +57,15 @@ fn a_table_keeps_its_rows_whole_and_its_header_once() {
     let filter = "--map 'test {#} = 1 || head -n2 | cut -d, -f1'";
     let late = lab.run(&format!("node run plain.txt --split 3K --header --output-header {filter}")).exits(0).out;
     assert!(late.starts_with("id\n") && late.matches("id").count() == 1, "{late}");
+
+    lab.run("printf 'a,b\\n1,2' > 1.csv; printf 'a,b\\r\\n3,4' > 2.csv; printf 'b,a\\n5,6\\n' > 3.csv").exits(0);
+    let joined = |more: &str| {
+        lab.run(&format!("node run 1.csv --split 1M --header --output-header --map 'cat; echo x >&2' {more}"))
+    };
+    for more in ["2.csv", "2.csv --reduce cat"] {
+        assert_eq!(joined(more).exits(0).out, "a,b\n1,2\n3,4");
+    }
+    joined("3.csv").exits(2).says("its header is not that of 1.csv");
 }
 
 #[test]

@@ -21,6 +21,7 @@ pub struct Feed {
     so_far: Checksum,
     /// The length of the read that is under way.
     reading: Option<usize>,
+    is_mid_line: bool,
 }
 
 impl Feed {
@@ -70,8 +71,11 @@ impl Feed {
             self.so_far.add(&bytes[start..end]);
             if *skips {
                 let newline = memchr::memchr(b'\n', &bytes[start..end]);
-                (start, *skips) = (newline.map_or(end, |at| start + at + 1), newline.is_none());
+                // The line's end is kept if the row before has none.
+                (start, *skips) =
+                    (newline.map_or(end, |at| start + at + usize::from(!self.is_mid_line)), newline.is_none());
             }
+            self.is_mid_line = bytes[start..end].last().map_or(self.is_mid_line, |&last| last != b'\n');
             if kept < start {
                 bytes.copy_within(start..end, kept);
             }

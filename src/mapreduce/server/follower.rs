@@ -48,7 +48,8 @@ struct Place {
     /// Whether any of those before it was not empty.
     has_output: bool,
     /// The feed has one stream at a time, so that no task's bytes come between another's.
-    feed: Feed,
+    output_feed: Feed,
+    error_feed: Feed,
     stream: Stream,
     /// Comes when the feed has given the errors that go with it.
     failure: Option<Failure>,
@@ -59,8 +60,24 @@ struct Place {
 
 impl Place {
     fn start() -> Self {
-        let (next_notice, next_output, has_output, feed, failure, output, errors, failures) = Default::default();
-        Self { next_notice, next_output, has_output, feed, stream: Stream::Output, failure, output, errors, failures }
+        let (next_notice, next_output, has_output, output_feed, error_feed, failure, output, errors, failures) =
+            Default::default();
+        Self {
+            next_notice,
+            next_output,
+            has_output,
+            output_feed,
+            error_feed,
+            stream: Stream::Output,
+            failure,
+            output,
+            errors,
+            failures,
+        }
+    }
+
+    fn feed(&mut self) -> &mut Feed {
+        if self.stream == Stream::Errors { &mut self.error_feed } else { &mut self.output_feed }
     }
 }
 
@@ -96,8 +113,8 @@ impl Follower {
     /// Nothing while it waits for credit, a read or the job. `Ended` is the last step.
     pub fn next(&mut self, view: View) -> Result<Option<Step>, FollowError> {
         while self.window.is_open() {
-            if !self.place.feed.is_empty() {
-                return Ok(self.place.feed.next_read().map(Step::Read));
+            if !self.place.feed().is_empty() {
+                return Ok(self.place.feed().next_read().map(Step::Read));
             }
             self.delivered = self.place.next_output;
             if let Some(failure) = self.place.failure.take() {
@@ -117,7 +134,7 @@ impl Follower {
         let notices = view.results.map_or(&[][..], |results| &results.notices[self.place.next_notice..]);
         for notice in notices.iter().take(PAGE) {
             self.place.next_notice += 1;
-            self.place.feed.push(notice.errors, false);
+            self.place.error_feed.push(notice.errors, false);
             self.place.failure = notice.failure.clone();
             if notice.failure.is_some() {
                 break;
@@ -140,14 +157,14 @@ impl Follower {
                     MapResult::Open | MapResult::Failed => {}
                     MapResult::Done { output } => {
                         bytes += output.checksum.length;
-                        place.feed.push(output, results.spec.has_output_header && place.has_output);
+                        place.output_feed.push(output, results.spec.has_output_header && place.has_output);
                         place.has_output |= !output.is_empty();
                     }
                 }
                 place.next_output += 1;
             }
         } else if let Some(result) = result.filter(|_| first == 0) {
-            place.feed.push(result, false);
+            place.output_feed.push(result, false);
             place.next_output = 1;
         }
         place.next_output > first
@@ -167,11 +184,11 @@ impl Follower {
     /// Nothing if the client has these bytes already.
     pub fn on_read(&mut self, read: Result<Vec<u8>, String>) -> Result<Option<ServerToClient>, FollowError> {
         let stream = self.place.stream;
-        let mut bytes = match self.place.feed.on_read(read) {
+        let mut bytes = match self.place.feed().on_read(read) {
             Ok(bytes) => bytes,
             // Standard error is not worth the result.
             Err(error) if stream == Stream::Errors => {
-                self.place.feed = Feed::default();
+                self.place.error_feed = Feed::default();
                 format!("(some standard error is lost: {error})\n").into_bytes()
             }
             Err(error) => return Err(error.into()),

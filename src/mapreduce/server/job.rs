@@ -479,6 +479,7 @@ impl Job {
                     self.is_verifying = false;
                 }
                 Entry::Done { tasks, .. } if self.results.spec.is_paced => self.drop_pieces(tasks),
+                Entry::Failed { attempt, .. } if self.results.spec.is_fleeting => self.drop_pieces(&[*attempt]),
                 // These are made from the results, and not the other way round.
                 Entry::Timeline { .. } => continue,
                 _ => {}

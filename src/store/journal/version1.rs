@@ -37,7 +37,7 @@ enum Entry {
     Done { attempt: Option<u64>, node: String, tasks: Vec<u32> },
     Failed { task: u32, node: String, error: String },
     Retried { at: Duration },
-    Ended(Ended),
+    Ended(Box<Ended>),
 }
 
 #[derive(Deserialize)]
@@ -138,7 +138,7 @@ impl Job {
             }
             Entry::Ended(ended) => {
                 let EndedSummary::Ended(summary) = cbor::read(row)?;
-                return self.conclude(id, summary, ended);
+                return self.conclude(id, summary, *ended);
             }
         };
         self.entries.push(entry);

@@ -83,8 +83,18 @@ impl RowScorer {
                 let header = Header::candidates(header, delimiter)
                     .last()
                     .ok_or_else(|| Fault::Unable("its header is lost".into()))?;
-                let mut reader = TableReader::new(header, &self.job).map_err(of_header)?;
-                self.score_rows(&rows, to, |bytes, passed, texts| reader.read(bytes, passed, texts))
+                let (mut reader, mut first_doubt) = (TableReader::new(header, &self.job).map_err(of_header)?, None);
+                self.score_rows(&rows, Outputs { output: to.output, errors: to.errors }, |rest, passed, texts| {
+                    let length = reader.read(rest, passed, texts)?;
+                    if let Some(doubt) = reader.doubt(&rest[..length], length == rest.len()) {
+                        first_doubt.get_or_insert((bytes.len() - rest.len(), doubt));
+                    }
+                    Ok(length)
+                })?;
+                if let Some((offset, doubt)) = first_doubt {
+                    writeln!(to.errors, "warning: {} {doubt}", rows.name_row(offset))?;
+                }
+                Ok(())
             }
             Form::JsonLines | Form::JsonValues => {
                 let mut reader = ObjectReader::new(&self.job);

@@ -135,6 +135,8 @@ pub struct TableReader {
     passage: Passage,
     /// All the cells pass unchanged, in their order.
     is_copied: bool,
+    /// Such tables are often written with no regard for quotes.
+    has_tabs: bool,
 }
 
 impl TableReader {
@@ -145,7 +147,27 @@ impl TableReader {
             _ => Passage::Json(passing.iter().map(|&place| json_key(&names.0[place])).collect()),
         };
         let is_copied = matches!(passage, Passage::Unchanged(_)) && passing.iter().copied().eq(0..names.0.len());
-        Ok(Self { cells: Cells::new(delimiter), names, text, passing, passage, is_copied })
+        Ok(Self {
+            cells: Cells::new(delimiter),
+            names,
+            text,
+            passing,
+            passage,
+            is_copied,
+            has_tabs: delimiter == Some(b'\t'),
+        })
+    }
+
+    /// Why the row that was just read may not be what its author meant. pandas would read it as we do.
+    #[inline]
+    pub fn doubt(&self, row: &[u8], is_last: bool) -> Option<&'static str> {
+        let width = self.names.0.len();
+        if width == 1 && !is_last && self.cells.is_blank(row) {
+            return Some("is blank, and is skipped, as others may be; an empty cell is written \"\"");
+        }
+        let is_full = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == width;
+        (self.has_tabs && row.trim_ascii_end().find_byte(b'\n').is_some() && row.lines().all(is_full))
+            .then_some("has quotes around what look like other rows, which are read as its text; if they are rows, quote their cells")
     }
 
     /// Takes the row that `bytes` start with, unless it is blank. Returns its length.

@@ -15,6 +15,7 @@ pub const ONE: f64 = 1e9;
 const HEAVIEST: f64 = 1e6;
 /// A header, and a title or so above it.
 const MOST_LEADING: usize = 5;
+const WEIGHT_NAMES: [&str; 7] = ["weight", "score", "value", "valence", "polarity", "rating", "mean"];
 
 /// A user's lexicon, reduced to the entries that can match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +38,9 @@ pub enum LexiconError {
         "line {0} may have a weight with a decimal comma; divide the columns with tabs or semicolons, or name them all in a header"
     )]
     DecimalComma(usize),
+    /// Its header has the weights in this column.
+    #[error("its header has the weights in column {0}; put them in the second")]
+    Misplaced(usize),
     /// It has no entry that could match.
     #[error("it has no word with a weight; write a word, then a tab, comma or semicolon, then a number")]
     Empty,
@@ -49,6 +53,8 @@ pub struct Omitted {
     pub unusable: Option<Unusable>,
     /// Entries that come again with another weight. The last stands.
     pub overruled: Option<Unusable>,
+    /// Lines above the first entry that have no weight, and are not plainly a header.
+    pub skipped: Option<Unusable>,
 }
 
 impl WeightedList {
@@ -72,6 +78,14 @@ impl WeightedList {
                     continue;
                 } else if has_begun || leading.len() == MOST_LEADING || cells.get(1).is_some_and(|it| is_numeric(it)) {
                     return Err(LexiconError::NoWeight(number, line.chars().take(60).collect()));
+                }
+                let is_among = |names: &[&str], cell: &String| names.iter().any(|it| cell.eq_ignore_ascii_case(it));
+                if cells.get(1).is_some_and(|second| is_among(&WEIGHT_NAMES, second)) {
+                    (has_begun, omitted.skipped) = (true, None);
+                } else if let Some(place @ 2..) = cells.iter().position(|cell| is_among(&WEIGHT_NAMES[..2], cell)) {
+                    return Err(LexiconError::Misplaced(place + 1));
+                } else {
+                    Unusable::add(&mut omitted.skipped, &cells[0]);
                 }
                 leading.push(cells.iter().filter(|name| !name.is_empty()).count());
                 continue;
@@ -107,8 +121,12 @@ fn cells(line: &str, delimiter: u8) -> Vec<String> {
     }
 }
 
+/// Whether it was meant for a number, or is what a program writes when it has none.
 fn is_numeric(cell: &str) -> bool {
-    cell.contains(|it: char| it.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+    (cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic))
+        || cell.parse::<f64>().is_ok()
+        || cell.starts_with('#')
+        || ["n/a", "na", "null", "none"].iter().any(|none| cell.eq_ignore_ascii_case(none))
 }
 
 fn entry(cells: &[String]) -> Option<(&str, i64)> {
@@ -153,9 +171,9 @@ mod tests {
 
     #[test]
     fn what_is_left_out_is_counted() {
-        let (list, omitted) = read(":)\t2\n\"\t1\ngr8\t3\nok\t1\nOK\t2\ncan't stand\t-3\n").unwrap();
+        let (list, omitted) = read("nice\t\n:)\t2\n\"\t1\ngr8\t3\nok\t1\nOK\t2\ncan't stand\t-3\n").unwrap();
         assert_eq!(Vec::from_iter(list.0.iter().map(|(entry, _)| entry)), ["can't stand", "ok"]);
-        assert_eq!([omitted.unusable, omitted.overruled].map(|it| it.unwrap().count), [3, 1]);
+        assert_eq!([omitted.unusable, omitted.overruled, omitted.skipped].map(|it| it.unwrap().count), [3, 1, 1]);
     }
 
     #[test]
@@ -166,6 +184,11 @@ mod tests {
             ("good\t2\nbad\n", "line 2 is not a word"),
             ("good\t1,234.5\nbad\t1\n", "line 1 is not a word"),
             ("good\t2\nbad\tNaN\n", "line 2 is not a word"),
+            ("good\tNaN\nbad\t-1\n", "line 1 is not a word"),
+            ("good\t#DIV/0!\nbad\t-1\n", "line 1 is not a word"),
+            ("good\t２\nbad\t-1\n", "line 1 is not a word"),
+            ("word,weight\ngreat,\nbad,-1\n", "line 2 is not a word"),
+            ("word,id,weight\ngood,1,2.5\n", "the weights in column 3"),
             ("good\nbad\n", "no word with a weight"),
         ] {
             assert!(read(list).unwrap_err().to_string().contains(cause), "{list}");
