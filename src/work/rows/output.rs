@@ -14,13 +14,30 @@ pub fn write_json_text(to: &mut Vec<u8>, text: &[u8]) -> Result<(), RowError> {
     serde_json::to_writer(to, simdutf8::basic::from_utf8(text).or(Err(RowError::NotUtf8))?).or(Err(RowError::NotUtf8))
 }
 
+/// A few bytes that are written for every row. Copying a fixed number, and taking some back, needs no call.
+#[derive(Clone, Copy)]
+struct Snippet([u8; 32], usize);
+
+impl Snippet {
+    fn new(bytes: &[u8]) -> Self {
+        Self(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)), bytes.len())
+    }
+
+    #[inline]
+    fn write(&self, to: &mut Vec<u8>) {
+        let end = to.len() + self.1;
+        to.extend_from_slice(&self.0);
+        to.truncate(end);
+    }
+}
+
 /// What is added to each row.
 pub struct Ending {
     is_json: bool,
     has_whole_amounts: bool,
     /// What comes before each added value.
-    leads: Vec<Vec<u8>>,
-    end: &'static [u8],
+    leads: Vec<Snippet>,
+    end: Snippet,
     /// Nothing but for a table.
     pub header: Vec<u8>,
 }
@@ -41,6 +58,7 @@ impl Ending {
             _ => (names.iter().map(|name| [b",", &json_key(name)[..]].concat()).collect(), b"}\n", Vec::new()),
         };
         leads[0].remove(0);
+        let (leads, end) = (leads.iter().map(|lead| Snippet::new(lead)).collect(), Snippet::new(end));
         Self { is_json: header.is_empty(), has_whole_amounts, leads, end, header }
     }
 
@@ -50,7 +68,7 @@ impl Ending {
         if let Some(&Sentiment { positive, negative, score, neutral, ref words, .. }) = sentiment {
             let numbers = [Some(positive), Some(negative), score].into_iter().chain(neutral.map(Some));
             for ((place, number), lead) in numbers.enumerate().zip(&mut leads) {
-                to.extend(lead);
+                lead.write(to);
                 match number {
                     Some(count) if self.has_whole_amounts && place < 2 => write_whole(to, count as u64),
                     Some(number) => write_fraction(to, number),
@@ -58,7 +76,7 @@ impl Ending {
                 }
             }
             if let Some((words, lead)) = words.as_ref().and_then(|words| Some((words, leads.next()?))) {
-                to.extend(lead);
+                lead.write(to);
                 match self.is_json {
                     true => serde_json::to_writer(&mut *to, words).expect("words can be written, and to memory"),
                     false => write_inert(to, in_a_line(words).as_bytes()),
@@ -66,10 +84,10 @@ impl Ending {
             }
         }
         for lead in leads {
-            to.extend(lead);
+            lead.write(to);
             to.extend(nothing);
         }
-        to.extend(self.end);
+        self.end.write(to);
     }
 }
 
@@ -88,14 +106,13 @@ fn write_fraction(to: &mut Vec<u8>, number: f64) {
     if f64::from(scaled) / 1e4 != number.abs() {
         return serde_json::to_writer(to, &number).expect("a number can be written, and to memory");
     }
-    if number < 0.0 {
-        to.push(b'-');
-    }
+    to.push(b'-');
+    to.truncate(to.len() - usize::from(number >= 0.0));
     write_whole(to, (scaled / 10_000).into());
     let digits = [1000, 100, 10, 1].map(|unit| (scaled / unit % 10) as u8);
     let zeros = (u32::from_be_bytes(digits).trailing_zeros() / 8).min(3) as usize;
     let [a, b, c, d] = digits.map(|digit| b'0' + digit);
-    to.extend([b'.', a, b, c, d]);
+    to.extend_from_slice(&[b'.', a, b, c, d]);
     to.truncate(to.len() - zeros);
 }
 

@@ -39,7 +39,7 @@ impl Vader {
         let text = Text { tokens: &self.tokens, vocabulary: self.vocabulary, has_small_letters: OnceCell::new() };
         let mut but = None;
         self.valences.clear();
-        for place in 0..self.tokens.all.len() {
+        for place in self.tokens.candidates() {
             let meaning = text.meaning(place);
             if let Some(listed) = meaning.valence {
                 self.valences.extend(Some((place, text.valence(place, listed))).filter(|&(_, valence)| valence != 0.0));

@@ -34,6 +34,9 @@ pub struct Tokens {
     spaces: Vec<[u8; 8]>,
     solids: Vec<[u8; 8]>,
     may_have_contraction: bool,
+    /// The first `count` are the places of the tokens that pass the vocabulary's filter.
+    candidates: Vec<u32>,
+    count: usize,
 }
 
 impl Tokens {
@@ -96,26 +99,36 @@ impl Tokens {
         self.solids.extend([[0; 8]; 2]);
     }
 
-    /// Finding the bounds and looking words up are loops of their own, so that the lookups' loads overlap.
+    /// Finding the bounds and looking up the likely words are loops of their own, so that the lookups' loads overlap.
     #[inline(always)]
     fn cut(&mut self, vocabulary: &Vocabulary) {
         let (spaces, solids) = (self.spaces.as_flattened(), self.solids.as_flattened());
         self.all.clear();
-        let mut follows_space = 1;
+        self.candidates.resize(self.candidates.len().max(self.text.len() / 2), 0);
+        let (candidates, mut count, mut follows_space) = (&mut self.candidates[..], 0, 1);
         for (block, bits) in
             self.spaces[..self.spaces.len() - 2].iter().map(|&bits| u64::from_le_bytes(bits)).enumerate()
         {
             let mut starts = !bits & (bits << 1 | std::mem::replace(&mut follows_space, bits >> 63));
-            self.all.extend((0..starts.count_ones()).map(|_| {
-                let start = block * BLOCK + starts.trailing_zeros() as usize;
+            // An iterator's closure might not be inlined, and would then count zeros with slower instructions.
+            while starts != 0 {
+                let (start, end) = bounds(spaces, solids, block * BLOCK + starts.trailing_zeros() as usize);
                 starts &= starts - 1;
-                let (start, end) = bounds(spaces, solids, start);
-                Token { start: start as u32, end: end as u32, term: 0 }
-            }));
+                self.all.push(Token { start: start as u32, end: end as u32, term: 0 });
+                candidates[count] = (self.all.len() - 1) as u32;
+                count += usize::from(vocabulary.may_know(&self.lower[start..], end - start));
+            }
         }
-        for Token { start, end, term } in &mut self.all {
+        self.count = count;
+        for &place in &candidates[..count] {
+            let Token { start, end, term } = &mut self.all[place as usize];
             *term = vocabulary.term(&self.lower[*start as usize..], (*end - *start) as usize);
         }
+    }
+
+    /// In order. The words of all the others are unknown.
+    pub fn candidates(&self) -> impl Iterator<Item = usize> {
+        self.candidates[..self.count].iter().map(|&place| place as usize)
     }
 
     /// As Python's `isupper`: it has a capital, and no letter of another case.

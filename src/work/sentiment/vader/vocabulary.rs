@@ -150,6 +150,13 @@ impl Vocabulary {
         Self { lexicon, terms, words, meanings, idioms, boosters, emoji }
     }
 
+    /// Most words fail this. It takes what `term` does.
+    #[inline(always)]
+    pub fn may_know(&self, padded: &[u8], length: usize) -> bool {
+        let head = padded.first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes)) & MASKS[length.min(8)] as u64;
+        (self.lexicon.may_contain(filter_bit(head)) != 0) | (length > KEY_BYTES)
+    }
+
     /// The word is the first `length` bytes of `padded`, in lower case and with no NUL. At least 16 bytes are there.
     #[inline(always)]
     pub fn term(&self, padded: &[u8], length: usize) -> Term {
@@ -158,9 +165,7 @@ impl Vocabulary {
         };
         let key = u128::from_le_bytes(bytes) & MASKS[length];
         let key = [key as u64, (key >> 64) as u64];
-        // Most words fail the filter. They all try one slot, which stays in the cache.
-        let passes = (self.lexicon.may_contain(filter_bit(key[0])) as usize).wrapping_neg();
-        let probe = self.lexicon.find_short(key, self.lexicon.places(key).map(|place| place & passes));
+        let probe = self.lexicon.find_short(key, self.lexicon.places(key));
         self.terms[probe.id as usize] * Term::from(probe.found)
     }
 }
