@@ -78,32 +78,35 @@ impl Tokens {
     fn classify<S: Simd>(&mut self, simd: S) {
         let blocks = self.text.as_chunks::<BLOCK>().0;
         self.lower.resize(self.lower.len().max(self.text.len()), 0);
-        self.spaces.clear();
-        self.solids.clear();
+        // A call in the loop, as to grow a vector, makes the compiler take the masks apart byte by byte.
+        self.spaces.resize(blocks.len() + 1, [0; 8]);
+        self.solids.resize(blocks.len() + 1, [0; 8]);
         (self.exclamations, self.questions, self.may_have_contraction) = (0, 0, false);
-        for (block, lower) in blocks[..blocks.len() - 1].iter().zip(self.lower.as_chunks_mut::<BLOCK>().0) {
+        let places = self.lower.as_chunks_mut::<BLOCK>().0.iter_mut().zip(self.spaces.iter_mut().zip(&mut self.solids));
+        for (block, (lower, (space_bits, solid_bits))) in blocks[..blocks.len() - 1].iter().zip(places) {
             let bytes = u8x64::from_slice(simd, block);
             let is_letter = ((bytes | 0x20) - b'a').simd_le(b'z' - b'a');
             let is_solid = is_letter | (bytes - b'0').simd_le(9) | (bytes - b'!').simd_gt(b'~' - b'!');
             // To Python, the four separators before the space are white too.
-            let spaces = ((bytes - b'\t').simd_le(4) | (bytes - 0x1c).simd_le(4)).to_bitmask();
+            let spaces = (bytes - b'\t').simd_le(4).to_bitmask() | (bytes - 0x1c).simd_le(4).to_bitmask();
             is_letter.select(bytes | 0x20, bytes.max(1)).store_slice(lower);
-            self.spaces.push(spaces.to_le_bytes());
-            self.solids.push((is_solid.to_bitmask() & !spaces).to_le_bytes());
+            *space_bits = spaces.to_le_bytes();
+            *solid_bits = (is_solid.to_bitmask() & !spaces).to_le_bytes();
             let after_n = (bytes | 0x20).simd_eq(b'n').to_bitmask() << 1 | 1;
             self.may_have_contraction |= bytes.simd_eq(b'\'').to_bitmask() & after_n != 0;
             self.exclamations += bytes.simd_eq(b'!').to_bitmask().count_ones();
             self.questions += bytes.simd_eq(b'?').to_bitmask().count_ones();
         }
-        self.spaces.extend([[0xff; 8]; 2]);
-        self.solids.extend([[0; 8]; 2]);
+        self.spaces[blocks.len() - 1..][..2].fill([0xff; 8]);
+        self.solids[blocks.len() - 1..][..2].fill([0; 8]);
     }
 
     /// Finding the bounds and looking up the likely words are loops of their own, so that the lookups' loads overlap.
     #[inline(always)]
     fn cut(&mut self, vocabulary: &Vocabulary) {
         let (spaces, solids) = (self.spaces.as_flattened(), self.solids.as_flattened());
-        self.all.clear();
+        let (mut all, lower) = (std::mem::take(&mut self.all), &self.lower[..]);
+        all.clear();
         self.candidates.resize(self.candidates.len().max(self.text.len() / 2), 0);
         let (candidates, mut count, mut follows_space) = (&mut self.candidates[..], 0, 1);
         for (block, bits) in
@@ -114,15 +117,15 @@ impl Tokens {
             while starts != 0 {
                 let (start, end) = bounds(spaces, solids, block * BLOCK + starts.trailing_zeros() as usize);
                 starts &= starts - 1;
-                self.all.push(Token { start: start as u32, end: end as u32, term: 0 });
-                candidates[count] = (self.all.len() - 1) as u32;
-                count += usize::from(vocabulary.may_know(&self.lower[start..], end - start));
+                candidates[count] = all.len() as u32;
+                all.push(Token { start: start as u32, end: end as u32, term: 0 });
+                count += usize::from(vocabulary.may_know(&lower[start..], end - start));
             }
         }
-        self.count = count;
+        (self.all, self.count) = (all, count);
         for &place in &candidates[..count] {
             let Token { start, end, term } = &mut self.all[place as usize];
-            *term = vocabulary.term(&self.lower[*start as usize..], (*end - *start) as usize);
+            *term = vocabulary.term(&lower[*start as usize..], (*end - *start) as usize);
         }
     }
 
@@ -135,7 +138,9 @@ impl Tokens {
     pub fn is_upper(&self, token: Token) -> bool {
         let characters = || self.text[token.start as usize..token.end as usize].chars();
         let is_title = |it: char| !it.is_ascii() && it.general_category() == GeneralCategory::TitlecaseLetter;
-        !characters().any(|it| it.is_lowercase() || is_title(it)) && characters().any(char::is_uppercase)
+        !self.text[token.start as usize].is_ascii_lowercase()
+            && !characters().any(|it| it.is_lowercase() || is_title(it))
+            && characters().any(char::is_uppercase)
     }
 
     pub fn has_contraction(&self, token: Token) -> bool {
