@@ -32,12 +32,12 @@ const LARGEST_INDEX: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 enum Entry {
-    Accepted { spec: Spec, folder: BytePath, submitted: Duration },
+    Accepted { spec: Box<Spec>, folder: BytePath, submitted: Duration },
     Inputs(Vec<File>),
     Done { attempt: Option<u64>, node: String, tasks: Vec<u32> },
     Failed { task: u32, node: String, error: String },
     Retried { at: Duration },
-    Ended(Box<Ended>),
+    Ended(Ended),
 }
 
 #[derive(Deserialize)]
@@ -113,7 +113,8 @@ pub struct Job {
 impl Job {
     pub fn read(&mut self, id: JobId, row: &[u8]) -> io::Result<()> {
         let entry = match cbor::read(row)? {
-            Entry::Accepted { spec: Spec { directory, host, work, rules, timeline }, folder, submitted } => {
+            Entry::Accepted { spec, folder, submitted } => {
+                let Spec { directory, host, work, rules, timeline } = *spec;
                 let Rules { backups, retries } = rules;
                 let spec =
                     Arc::new(JobSpec { backups, retries, timeline, ..JobSpec::new(work.into(), directory, host) });
@@ -138,7 +139,7 @@ impl Job {
             }
             Entry::Ended(ended) => {
                 let EndedSummary::Ended(summary) = cbor::read(row)?;
-                return self.conclude(id, summary, *ended);
+                return self.conclude(id, summary, ended);
             }
         };
         self.entries.push(entry);
