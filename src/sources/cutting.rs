@@ -9,8 +9,7 @@ use crate::messages::mapreduce::{CHUNK, Checksum, Input, TaskId, WINDOW};
 use crate::work::packing::{Unpacked, inner_extension, peek_line, peeked, unpacked};
 use crate::work::piece::{Form, Kept, Piece, RowPlace, seam};
 use crate::work::process::enlarge_pipe;
-use crate::work::rows::LONGEST_ROW;
-use crate::work::rows::table::BYTE_ORDER_MARK;
+use crate::work::rows::{LONGEST_ROW, lines_in, unmarked};
 
 const LONGEST_HEADER: usize = 1 << 20;
 
@@ -97,7 +96,7 @@ impl Cutting {
 
     /// Without what depends only on how it was saved.
     pub fn header(&self) -> &[u8] {
-        self.header.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.header).trim_ascii_end()
+        unmarked(&self.header).trim_ascii_end()
     }
 
     pub fn is_stream(&self) -> bool {
@@ -139,10 +138,6 @@ impl Cutting {
     }
 }
 
-fn lines_in(bytes: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', bytes).count() as u64
-}
-
 /// Rows that are to be scored have their lines counted, for messages, and their length bounded.
 struct Counted<'a> {
     place: &'a mut Option<RowPlace>,
@@ -175,7 +170,7 @@ fn pass(
     while let bytes @ [_, ..] = stream.fill_buf()? {
         let surely = (size - 1).saturating_sub(length).min(bytes.len() as u64) as usize;
         // A quote may open after the mark.
-        let mark = if length == 0 && bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let mark = if length == 0 { bytes.len() - unmarked(bytes).len() } else { 0 };
         let from = surely.max(mark);
         ends.pass(&bytes[mark..from]);
         let end = ends.find(&bytes[from..]).map(|end| from + end);

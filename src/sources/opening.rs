@@ -13,8 +13,10 @@ use crate::work::cells::write_inert;
 use crate::work::packing::inner_extension;
 use crate::work::piece::Form;
 use crate::work::rows::objects::Fields;
-use crate::work::rows::table::{BYTE_ORDER_MARK, Header, Passage, TableReader};
-use crate::work::rows::{LINE_COLUMNS, LONGEST_ROW, Names, RowError, RowJob, Shape, TableShape};
+use crate::work::rows::table::{Header, Passage, TableReader};
+use crate::work::rows::{
+    BYTE_ORDER_MARK, LINE_COLUMNS, LONGEST_ROW, Names, RowError, RowJob, Shape, TableShape, unmarked,
+};
 use crate::work::sentiment::{Analysis, sniff};
 
 /// How much of an input is looked at, up to the end of a line.
@@ -100,7 +102,7 @@ impl Opened {
                 Ok(opened)
             };
         };
-        let text = opened.head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&opened.head).trim_ascii_start();
+        let text = unmarked(&opened.head).trim_ascii_start();
         let second = text.get(1..).and_then(|rest| rest.trim_ascii_start().first());
         let looks_like_json =
             matches!((text.first(), second), (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')));
@@ -112,8 +114,9 @@ impl Opened {
             && extension == "json";
         opened.form = if is_array || spans_lines { Form::JsonValues } else { Form::JsonLines };
         if opened.form == Form::JsonValues {
-            let unmarked = |stream| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
-            opened.rewrite(|stream| JsonValues::new(unmarked(stream), is_array))?;
+            let without_mark =
+                |stream| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
+            opened.rewrite(|stream| JsonValues::new(without_mark(stream), is_array))?;
         }
         Ok(opened)
     }
@@ -183,7 +186,7 @@ impl Opened {
     fn keys<'a>(&self, wanted: impl Iterator<Item = &'a String>) -> io::Result<Names> {
         let (mut missing, mut names, mut seen) = (Vec::from_iter(wanted), Vec::new(), foldhash::HashSet::default());
         let (mut fields, mut count) = (Fields::default(), 0);
-        let text = self.head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.head).to_str_lossy();
+        let text = unmarked(&self.head).to_str_lossy();
         // A line that is broken is left for its task to report.
         for line in text.lines().take(FIRST_OBJECTS) {
             if fields.read(line).is_ok() {

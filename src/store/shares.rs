@@ -9,7 +9,7 @@ use super::errors::cannot;
 use super::records::{Blob, FileName};
 use crate::messages::mapreduce::{CHUNK, Checksum};
 use crate::work::in_parallel;
-use crate::work::keyed::{Repeated, RunReader};
+use crate::work::keyed::{Repeated, RunReader, damaged};
 use crate::work::path::BytePath;
 
 /// Between this many keys and twice as many are sampled for each reducer.
@@ -89,7 +89,7 @@ fn cut(folder: &BytePath, output: &Blob, boundaries: &[Vec<u8>]) -> io::Result<V
         whole.append(checksum);
         parts.push((share, Blob { file: output.file, offset, checksum }));
     }
-    if whole == output.checksum { Ok(parts) } else { Err(io::Error::other("a map's sorted output has been damaged")) }
+    if whole == output.checksum { Ok(parts) } else { Err(damaged()) }
 }
 
 /// Writes the outputs one after another. Its checksum is made from theirs, so a reader still finds any damage.

@@ -18,6 +18,6 @@ mod sorter;
 mod tests;
 
 pub use merge::Merge;
-pub use run::{Repeated, RunReader};
+pub use run::{Repeated, RunReader, damaged};
 pub use runs::Runs;
 pub use sorter::Sorter;

@@ -148,6 +148,6 @@ impl<R: Read> RunReader<R> {
     }
 }
 
-fn damaged() -> io::Error {
+pub fn damaged() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a map's sorted output has been damaged")
 }

@@ -5,10 +5,11 @@ use bstr::ByteSlice;
 use super::error::{Names, RowError};
 use super::job::{LINE_COLUMNS, RowJob, Shape};
 use super::output::{json_key, write_json_text};
-use super::table::BYTE_ORDER_MARK;
 use crate::work::cells::write_inert;
 use crate::work::path::BytePath;
 use crate::work::sentiment::Texts;
+
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct LineReader {
     path: String,
@@ -17,12 +18,20 @@ pub struct LineReader {
     passing: Vec<(usize, Option<Vec<u8>>)>,
 }
 
+pub fn unmarked(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
+}
+
+pub fn lines_in(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
 /// The line that these bytes start with, and its length with its end.
 pub fn first_line(bytes: &[u8]) -> (&[u8], usize) {
     let length = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1);
     let line = bytes[..length].strip_suffix(b"\n").unwrap_or(&bytes[..length]);
     // Files that were joined with `cat` have marks in the middle.
-    let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+    let line = unmarked(line);
     (line.strip_suffix(b"\r").unwrap_or(line), length)
 }
 

@@ -17,4 +17,5 @@ pub mod table;
 pub use array::Brackets;
 pub use error::{Names, RowError};
 pub use job::{LINE_COLUMNS, LONGEST_ROW, RowJob, Shape, TableShape};
+pub use lines::{BYTE_ORDER_MARK, lines_in, unmarked};
 pub use scoring::RowScorer;

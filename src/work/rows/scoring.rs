@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::error::RowError;
 use super::job::{LONGEST_ROW, RowJob};
-use super::lines::LineReader;
+use super::lines::{LineReader, lines_in};
 use super::objects::ObjectReader;
 use super::output::Ending;
 use super::table::{Header, TableReader};
@@ -43,7 +43,7 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     fn name_row(&self, offset: usize) -> String {
-        let number = self.place.lines_before + 1 + memchr::memchr_iter(b'\n', &self.bytes[..offset]).count() as u64;
+        let number = self.place.lines_before + 1 + lines_in(&self.bytes[..offset]);
         match self.place.form {
             Form::JsonValues => format!("item {number} of {}", self.name),
             _ => format!("the row at line {number} of {}", self.name),

@@ -4,11 +4,10 @@ use bstr::ByteSlice;
 
 use super::error::{Names, RowError};
 use super::job::{RowJob, Shape, TableShape};
+use super::lines::unmarked;
 use super::output::{json_key, write_json_text};
 use crate::work::cells::{Cells, unquoted, write_cell, write_inert};
 use crate::work::sentiment::Texts;
-
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A row, taken for a header.
 pub struct Header<'a> {
@@ -23,8 +22,7 @@ pub struct Header<'a> {
 impl<'a> Header<'a> {
     /// Each row that is not blank, until one cannot be read.
     pub fn candidates(bytes: &'a [u8], delimiter: Option<u8>) -> impl Iterator<Item = Self> {
-        let (mut reader, mut end) =
-            (Cells::new(delimiter), if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+        let (mut reader, mut end) = (Cells::new(delimiter), bytes.len() - unmarked(bytes).len());
         std::iter::from_fn(move || {
             loop {
                 let row = Some(&bytes[end..]).filter(|rest| !rest.is_empty())?;

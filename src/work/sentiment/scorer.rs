@@ -17,7 +17,7 @@ use super::tally::Tally;
 use super::vader::{self, Vader};
 use super::weighted_list::WeightedList;
 use super::weights::Weights;
-use super::words::WordRule;
+use super::words::{INVISIBLE, WordRule};
 use super::{ranges, text};
 use crate::work::cancel::Cancel;
 use crate::work::fault::Fault;
@@ -92,8 +92,8 @@ impl Texts {
     }
 
     fn drop_invisible(&mut self) {
-        let may_have_any =
-            ["\u{ad}", "\u{2060}"].iter().any(|it| memchr::memmem::find(&self.bytes, it.as_bytes()).is_some());
+        let has = |it: &char| memchr::memmem::find(&self.bytes, it.encode_utf8(&mut [0; 4]).as_bytes()).is_some();
+        let may_have_any = INVISIBLE.iter().any(has);
         let (mut start, mut kept) = (0, 0);
         for end in self.ends.iter_mut().filter(|_| may_have_any) {
             let length = drop_invisible(&mut self.bytes[start..=*end]);
