@@ -27,6 +27,9 @@ pub mod settings;
 pub mod local;
 
 #[doc(hidden)]
+pub mod dashboard;
+
+#[doc(hidden)]
 pub mod actors;
 
 #[doc(hidden)]

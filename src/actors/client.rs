@@ -13,8 +13,8 @@ use super::runtime::Runtime;
 use crate::files::upload::Ask;
 use crate::mapreduce::client::{Client, ClientError, Effect, Event, Request};
 use crate::messages::mapreduce::{
-    Changes, ClientToServer, ClusterStatus, FileAnswer, Input, JobId, JobSpec, JobStatus, LogCursor, LogPage, Origin,
-    RetryId, ServerToClient, Sight, TaskId, TaskPage,
+    Changes, ClientToServer, ClusterStatus, FileAnswer, Input, Interest, JobDetail, JobId, JobSpec, JobStatus, Listing,
+    LogCursor, LogPage, Origin, Overview, PAGE, RetryId, ServerToClient, Sight, TaskId, TaskPage,
 };
 use crate::work::path::BytePath;
 
@@ -37,6 +37,18 @@ struct AskOfFiles(ClientToServer, mpsc::Sender<Result<FileAnswer, ClientError>>)
 #[derive(Message)]
 #[rtype("()")]
 struct NewFeeder(mpsc::Sender<usize>);
+
+#[derive(Message)]
+#[rtype("()")]
+struct HangUp;
+
+impl Handler<HangUp> for ClientActor {
+    type Result = ();
+
+    fn handle(&mut self, _: HangUp, context: &mut Context<Self>) {
+        context.stop();
+    }
+}
 
 impl Handler<NewFeeder> for ClientActor {
     type Result = ();
@@ -234,8 +246,8 @@ impl ServerHandle {
         Box::new(move |request| line(ClientToServer::Files(job, request)))
     }
 
-    pub fn follow(&self, job: JobId, timeline: bool) {
-        self.actor.do_send(Happened(Event::Follow { job, timeline }));
+    pub fn follow(&self, job: JobId, interest: Interest) {
+        self.actor.do_send(Happened(Event::Follow { job, interest }));
     }
 
     /// Passes over all that `pick` does not take.
@@ -275,8 +287,8 @@ impl ServerHandle {
         }
     }
 
-    pub fn log(&self, job: JobId, task: TaskId, from: LogCursor) -> Result<LogPage, RequestError> {
-        self.send(ClientToServer::ReadLog { job, task, from });
+    pub fn log(&self, job: JobId, task: TaskId, from: LogCursor, last: u64) -> Result<LogPage, RequestError> {
+        self.send(ClientToServer::ReadLog { job, task, from, last });
         self.wait_for(|message| if let ServerToClient::Log(page) = message { Some(page) } else { None })
     }
 
@@ -296,5 +308,31 @@ impl ServerHandle {
     pub fn status(&self) -> Result<ClusterStatus, RequestError> {
         self.send(ClientToServer::Status);
         self.wait_for(|message| if let ServerToClient::Status(status) = message { Some(status) } else { None })
+    }
+
+    pub fn overview(&self) -> Result<Overview, RequestError> {
+        self.send(ClientToServer::Overview);
+        self.wait_for(|message| if let ServerToClient::Overview(overview) = message { Some(*overview) } else { None })
+    }
+
+    pub fn watch(&self, job: JobId, listing: Listing) -> Result<JobDetail, RequestError> {
+        self.send(ClientToServer::Watch(job, listing));
+        self.wait_for(|message| if let ServerToClient::Detail(detail) = message { Some(*detail) } else { None })
+    }
+
+    /// The start of each task's input.
+    pub fn names(&self, job: JobId, tasks: &[TaskId]) -> Result<Vec<Option<Input>>, RequestError> {
+        let mut names = Vec::new();
+        for page in tasks.chunks(PAGE) {
+            self.send(ClientToServer::Name(job, page.into()));
+            names.extend(self.wait_for(|it| if let ServerToClient::Names(names) = it { Some(names) } else { None })?);
+        }
+        Ok(names)
+    }
+}
+
+impl Drop for ServerHandle {
+    fn drop(&mut self) {
+        self.actor.do_send(HangUp);
     }
 }

@@ -24,6 +24,7 @@ pub struct ComputeActor {
     server: Call<ComputeToServer>,
     pool: Pool,
     threads: usize,
+    task_time: Duration,
     jobs: HashMap<JobId, Arc<PreparedJob>>,
     /// The runs that the pool has, with their threads. One that is being stopped has no control.
     running: HashMap<Ticket, (Option<Control>, usize)>,
@@ -67,13 +68,14 @@ impl ComputeActor {
         server: Callee<ComputeToServer>,
         exit: mpsc::Sender<Result<(), String>>,
     ) -> std::io::Result<Addr<Self>> {
-        let threads = options.introduction.threads;
+        let (threads, task_time) = (options.introduction.threads, options.load.task_time);
         let pool = Pool::start(threads)?;
         Ok(Self::create(|context| Self {
             machine: Compute::new(options, server.to_string()),
             server: Call::start(server, context.address().recipient()),
             pool,
             threads: threads.get(),
+            task_time,
             jobs: HashMap::new(),
             running: HashMap::new(),
             reserved: 0,
@@ -90,7 +92,7 @@ impl ComputeActor {
     fn run(&mut self, ticket: Ticket, assignment: Assignment, reservation: Reservation, node: Addr<Self>) {
         let (job, (control, tether)) =
             (self.jobs.get(&assignment.job).cloned(), tether(ticket, node.clone().recipient()));
-        let (threads, slots) = (reservation.needs.cpus as usize, self.slots.clone());
+        let (threads, slots, task_time) = (reservation.needs.cpus as usize, self.slots.clone(), self.task_time);
         self.running.insert(ticket, (Some(control), threads));
         self.reserved += threads;
         let (copies, sort_memory) =
@@ -107,7 +109,7 @@ impl ComputeActor {
             let given = Arc::new(Mutex::new(Duration::ZERO));
             let ask_for_help = |task| node.do_send(Help { task, given: given.clone() });
             let surroundings = Surroundings { cancel: &tether.cancel, ask_for_help: &ask_for_help };
-            let means = Means { seat: &seat, uplink: &tether, surroundings: &surroundings };
+            let means = Means { seat: &seat, uplink: &tether, surroundings: &surroundings, task_time };
             let mut report =
                 job.and_then(|job| contain_panic(|| job.run(&assignment, copies, &means))).unwrap_or_else(|| {
                     let bug = TaskError::Failed("a bug in Evenkeel; the node's log has the details".into());

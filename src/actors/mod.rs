@@ -9,6 +9,7 @@ pub mod hosts;
 pub mod link;
 mod listener;
 mod mailbox;
+pub mod mending;
 pub mod registry;
 pub mod ring;
 mod runtime;

@@ -12,7 +12,7 @@ use super::listener::Listener;
 use super::mailbox::Post;
 use crate::messages::ring::{RegistryToRing, RingToRegistry};
 use crate::net::ClusterKey;
-use crate::ring::registry::{Answer, Command, Effect, Event, Options, Registry};
+use crate::ring::registry::{Answer, Command, Effect, Event, Options, Picture, Registry};
 
 pub struct RegistryActor {
     machine: Registry,
@@ -69,5 +69,17 @@ impl Handler<Happened<Command>> for RegistryActor {
 
     fn handle(&mut self, Happened(command): Happened<Command>, _: &mut Context<Self>) {
         self.step(Event::Command(command));
+    }
+}
+
+#[derive(Message)]
+#[rtype("Picture")]
+pub struct Look;
+
+impl Handler<Look> for RegistryActor {
+    type Result = MessageResult<Look>;
+
+    fn handle(&mut self, _: Look, _: &mut Context<Self>) -> Self::Result {
+        MessageResult(self.machine.picture(now()))
     }
 }

@@ -17,7 +17,7 @@ use crate::files::view::View;
 use crate::files::{origin, pieces, sender};
 use crate::machine::{LinkEvent, LinkId};
 use crate::mapreduce::server::{Effect, Event, Options, Reader, Server};
-use crate::messages::mapreduce::{ClientToServer, ComputeToServer, FileAnswer, ServerToClient, ServerToCompute};
+use crate::messages::mapreduce::{ClientToServer, ComputeToServer, FileAnswer, Flow, ServerToClient, ServerToCompute};
 use crate::net::ClusterKey;
 use crate::store::blobs::BlobReader;
 use crate::store::janitor::Janitor;
@@ -71,11 +71,16 @@ impl ServerActor {
         }
     }
 
-    fn supply(&mut self, node: LinkId, supply: Supply) {
+    fn supply(&mut self, node: LinkId, supply: Supply, server: Addr<Self>) {
         if let (Supply::Order(_), Entry::Vacant(entry)) = (&supply, self.senders.entry(node))
             && let Some(send) = self.nodes.sender(node)
         {
-            match sender::start(move |fragments| send(ServerToCompute::Parcel(fragments))) {
+            let send_parcel = move |fragments| {
+                let parcel = ServerToCompute::Parcel(fragments);
+                server.do_send(Happened(Event::Sent(Flow::ToNodes, parcel.data())));
+                send(parcel);
+            };
+            match sender::start(send_parcel) {
                 Ok(sender) => drop(entry.insert(sender)),
                 Err(error) => {
                     self.nodes.hang_up(node);
@@ -97,9 +102,13 @@ impl ServerActor {
         self.store.afterwards(move || lander.lock().unwrap_or_else(PoisonError::into_inner).later(land));
     }
 
-    fn answer(&self, client: LinkId, answer: impl FnOnce() -> FileAnswer + Send + 'static) {
+    fn answer(&self, client: LinkId, server: Addr<Self>, answer: impl FnOnce() -> FileAnswer + Send + 'static) {
         if let Some(send) = self.clients.sender(client) {
-            actix_rt::task::spawn_blocking(move || send(ServerToClient::Files(answer())));
+            actix_rt::task::spawn_blocking(move || {
+                let answer = ServerToClient::Files(answer());
+                server.do_send(Happened(Event::Sent(Flow::ToClients, answer.data())));
+                send(answer);
+            });
         }
     }
 
@@ -140,13 +149,13 @@ impl Role for ServerActor {
                 self.senders.remove(&node);
                 self.nodes.hang_up(node);
             }
-            Effect::Supply(node, supply) => self.supply(node, supply),
+            Effect::Supply(node, supply) => self.supply(node, supply, context.address()),
             Effect::Land(returned) => self.land(returned, context.address()),
-            Effect::Survey(client, directory, origin) => {
-                self.answer(client, move || FileAnswer::Sees(origin::sight(Some(&origin), directory.as_path())))
-            }
+            Effect::Survey(client, directory, origin) => self.answer(client, context.address(), move || {
+                FileAnswer::Sees(origin::sight(Some(&origin), directory.as_path()))
+            }),
             Effect::Mirror { client, folder, request, state } => {
-                self.answer(client, move || Mirror::of(&folder).answer(request, state))
+                self.answer(client, context.address(), move || Mirror::of(&folder).answer(request, state))
             }
             Effect::Store(request) => self.store(request),
             Effect::StorePiece(client, write) => {

@@ -4,24 +4,21 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use super::command_options::timeout;
-use super::common::{cluster_key, exit_status, usage};
+use super::common::{exit_status, usage};
 use super::delivery::{Delivered, Delivery, DeliveryOptions, Owner};
 use super::hints::Hints;
-use super::role_options::SERVER_PORT;
+use super::role_options::the_server;
 use crate::actors::Runtime;
 use crate::actors::client::{RequestError, ServerHandle};
-use crate::actors::link::Callee;
-use crate::files::upload::{Uploader, collect, is_at_home};
-use crate::messages::mapreduce::{Changes, Home, JobId, JobState, TaskId, TaskPage, TaskRow};
+use crate::actors::mending::mend_inputs;
+use crate::messages::mapreduce::{Changes, JobId, JobState};
 use crate::report::status;
 use crate::settings::Settings;
 use crate::settings::keys::{self, Setting};
-use crate::work::Fingerprint;
 use crate::work::command::{Shell, check_filter};
-use crate::work::path::path_of;
 
 pub const SETTINGS: &[&dyn Setting] = &[&keys::SERVER, &keys::PATIENCE];
 
@@ -32,8 +29,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(settings: &Settings) -> Result<Self> {
-        let server = Callee::Remote(settings.value(&keys::SERVER).or_port(SERVER_PORT), cluster_key(settings)?);
-        let runtime = Runtime::start()?;
+        let (server, runtime) = (the_server(settings)?, Runtime::start()?);
         Ok(Self { server: ServerHandle::connect(&runtime, server, settings.value(&keys::PATIENCE)), _runtime: runtime })
     }
 
@@ -156,37 +152,4 @@ impl Retry {
             Err(error) => Err(error.into()),
         }
     }
-}
-
-/// Gives the server the files of the tasks that have no result as they are now, if we are where the job was
-/// submitted. Returns the inputs that have changed.
-fn mend_inputs(server: &ServerHandle, job: JobId) -> Result<Vec<(TaskId, u64, Fingerprint)>> {
-    let (mut mended, mut at_home, mut uploader) = (Vec::new(), None, None);
-    server.tasks(job, true, |TaskPage { spec, mut rows }| {
-        if let Some(spec) = spec.filter(|spec| is_at_home(&Home::of(spec))) {
-            uploader = Uploader::new(at_home.insert(spec).clone(), server.files(job));
-            if let Some(uploader) = &mut uploader {
-                collect(&server.files(job)).map_err(|error| anyhow!("job {job}: {error}"))?;
-                uploader.clear().and_then(|()| uploader.begin())?;
-            }
-        }
-        let Some(spec) = &at_home else { return Ok(()) };
-        for TaskRow { task, input, .. } in &mut rows {
-            let files =
-                spec.files_of(input).filter_map(|file| spec.directory.as_path().join(path_of(file)).metadata().ok());
-            let (size, fingerprint) = files.fold(Default::default(), |(size, sum): (u64, Fingerprint), file| {
-                (size.saturating_add(file.len()), sum + Fingerprint::of_file(&file))
-            });
-            if ![Fingerprint::default(), input.fingerprint].contains(&fingerprint) {
-                input.fingerprint = fingerprint;
-                mended.push((*task, size, fingerprint));
-            }
-        }
-        if let Some(uploader) = &mut uploader {
-            uploader.upload(&Vec::from_iter(rows.iter().map(|row| (row.task, &row.input))), &mut drop)?;
-        }
-        anyhow::Ok(())
-    })?;
-    uploader.map_or(Ok(()), |uploader| uploader.finish())?;
-    Ok(mended)
 }

@@ -15,10 +15,11 @@ use super::progress::Whither;
 use crate::actors::client::{RequestError, ServerHandle};
 use crate::files::upload::{CollectError, collect};
 use crate::mapreduce::client::ClientError;
-use crate::messages::mapreduce::{JobId, JobState, JobStatus, Label, Summary, TaskId};
+use crate::messages::mapreduce::{JobId, JobState, JobStatus, Label, Summary, TaskId, Trace};
+use crate::report::Format;
 use crate::report::ranking::{self, JobFacts};
 use crate::report::tasks::TaskWriter;
-use crate::report::{Format, timeline};
+use crate::report::timeline::{Canvas, Timeline};
 use crate::store::destination::Destination;
 use crate::work::path::{BytePath, shown};
 use crate::work::process::signals;
@@ -135,7 +136,7 @@ impl Delivery {
         let delivered = match written.map_err(io::Error::downcast::<FollowError>) {
             Ok(Written { uncollected: Some(error), .. }) => return Err(self.uncollected(job, &error)),
             Ok(written) => {
-                self.write_timeline(&written.summary, &following)?;
+                self.write_timeline(server, &written.summary, &following.traces)?;
                 report_unshown_failures(following.failures.len());
                 self.conclude(&written, following.first_failed, owner)
             }
@@ -257,18 +258,19 @@ impl Delivery {
         Ok(Written { summary, file, uncollected: None })
     }
 
-    fn write_timeline(&self, summary: &Summary, following: &Following) -> io::Result<()> {
+    fn write_timeline(
+        &self,
+        server: &ServerHandle,
+        Summary { status, nodes, .. }: &Summary,
+        traces: &[Trace],
+    ) -> Result<()> {
         match &self.timeline {
             None => {}
-            Some(_) if summary.status.state == JobState::Cancelled => {}
-            Some(_) if following.traces.is_empty() => {
-                tracing::warn!(
-                    "job {} has no timeline: it ran no task, or was not submitted with --timeline",
-                    summary.status.id
-                );
-            }
+            Some(_) if status.state == JobState::Cancelled => {}
+            Some(_) if traces.is_empty() => tracing::warn!("job {} has no timeline: it ran no task", status.id),
             Some(destination) => {
-                let svg = timeline::to_svg(summary, &following.traces)?;
+                let timeline = Timeline::new(status, nodes, [traces, &[]], Canvas::FILE);
+                let svg = timeline.to_file(&server.names(status.id, &timeline.tasks())?);
                 destination.write(|to| to.write_all(svg.as_bytes()))?;
             }
         }

@@ -10,10 +10,12 @@ use indicatif::ProgressBar;
 
 use super::common::{seed, usage};
 use super::log;
-use crate::local::{Experiment, POLICIES, RingRun, run_ring, write_samples};
+use crate::local::{Experiment, Gathered, LocalRing, POLICIES, RingRun, Scenario, write_samples};
+use crate::mapreduce::server::PolicyName;
+use crate::messages::mapreduce::Summary;
 use crate::messages::ring::Balance;
 use crate::messages::{Bounded, Slots};
-use crate::report::evaluation::{self, Evaluation, PolicyRun};
+use crate::report::evaluation::{self, Evaluation, Measured, PolicyRun, StragglerRun};
 use crate::settings::Settings;
 use crate::settings::keys::{self, Setting};
 use crate::sources::paths;
@@ -23,6 +25,7 @@ use crate::work::path::shown;
 use crate::work::{cores, mining::Difficulty};
 
 pub const SETTINGS: &[&dyn Setting] = &[
+    &keys::TASK_TIME,
     &keys::SCENARIOS,
     &keys::DELAY,
     &keys::FEW_SLOTS,
@@ -34,6 +37,8 @@ pub const SETTINGS: &[&dyn Setting] = &[
     &keys::DIFFICULTY,
 ];
 
+/// How many times longer each node takes for a task, beside the silent straggler.
+const SLOWNESS: [u32; 4] = [10, 1, 1, 1];
 const BALANCES: [(Balance, &str); 2] = [(Balance::None, "none"), (Balance::Count, "count")];
 
 #[derive(clap::Args)]
@@ -65,24 +70,23 @@ impl Evaluate {
             [] => (samples.path().into(), write_samples(samples.path(), Some(settings.value(&keys::FILES).get()))?),
             paths => (std::env::current_dir()?, paths::list(paths, &[&self.out]).map_err(usage)?),
         };
-        let experiment = Experiment {
-            directory,
-            inputs,
-            delay: settings.chosen(&keys::DELAY).unwrap_or(Duration::from_millis(100)),
-        };
+        let experiment = Experiment { directory, inputs };
         std::fs::create_dir_all(&self.out).map_err(cannot("create", &self.out)).map_err(usage)?;
         let page = self.out.join("index.html");
         Destination::new(Some(&page)).map_err(usage)?;
 
-        let steps = 2 * POLICIES.len() * settings.value(&keys::SCENARIOS).len()
+        let steps = POLICIES.len() * (1 + 2 * settings.value(&keys::SCENARIOS).len())
             + BALANCES.len() * settings.value(&keys::POOLS).len();
         let progress = Progress(log::progress_bar(steps));
-        let (policies, policy_method) = compare_policies(settings, &experiment, &progress)?;
-        let (ring, ring_method) = measure_ring(settings, &progress)?;
+        let trial = Trial { expected: experiment.expected_output(), experiment, settings, progress: &progress };
+        let evaluation = Evaluation {
+            stragglers: trial.beside_a_straggler()?,
+            policies: trial.under_injected_load()?,
+            plentiful_slots: Slots::MAX,
+            ring: measure_ring(settings, &progress)?,
+        };
         drop(progress);
-        for (name, content) in
-            (Evaluation { policy_method, ring_method, plentiful_slots: Slots::MAX, policies, ring }).files()?
-        {
+        for (name, content) in evaluation.files()? {
             Destination::new(Some(&self.out.join(name)))?.write(|to| to.write_all(content.as_bytes()))?;
         }
         writeln!(io::stdout(), "{}", shown(page))?;
@@ -90,56 +94,91 @@ impl Evaluate {
     }
 }
 
-fn compare_policies(
-    settings: &Settings,
-    experiment: &Experiment,
-    progress: &Progress,
-) -> Result<(Vec<PolicyRun>, String)> {
-    let (repeats, few, seed) =
-        (settings.value(&keys::REPEATS).get(), settings.value(&keys::FEW_SLOTS).get(), seed(settings));
-    let expected = experiment.expected_output();
-    let mut runs = Vec::new();
-    for (slots, mode) in [(Slots::MAX, "delays overlap"), (few, "few slots")] {
-        for (scenario, policy) in
-            settings.value(&keys::SCENARIOS).iter().flat_map(|scenario| POLICIES.map(|policy| (scenario, policy)))
-        {
-            let probabilities = Vec::from_iter(scenario.iter().map(ToString::to_string)).join(" ");
-            progress.begin(format!("{policy} on {probabilities}, {mode}"));
-            for repeat in 1..=repeats {
-                let (summary, output) = experiment.run(
-                    policy,
-                    scenario,
-                    Slots::clamped(slots),
-                    seed.wrapping_add(1000 * runs.len() as u64),
-                )?;
-                ensure!(
-                    output == expected,
-                    "{policy} on {probabilities} gave a wrong ranking; did the texts change meanwhile?"
-                );
-                runs.push(PolicyRun {
-                    probabilities: probabilities.clone(),
-                    slots,
-                    policy: policy.to_string(),
-                    repeat,
-                    seconds: summary.status.elapsed.as_secs_f64(),
-                    attempts_per_task: summary.nodes.iter().map(|node| node.attempts).sum::<u64>() as f64
-                        / (summary.status.files + 1) as f64,
-                    rejections: summary.nodes.iter().map(|node| node.rejected).sum(),
-                });
-            }
-            progress.0.inc(1);
-        }
-    }
-    let (files, delay) = (experiment.inputs.len(), humantime::format_duration(experiment.delay));
-    let method = format!(
-        "{files} files, a delay of {delay}, one thread a node, {repeats} repeats, on {} cores. Few slots means {few} a node. \
-         Every run's ranking was checked against a direct count.",
-        cores()
-    );
-    Ok((runs, method))
+/// The policies' experiments.
+struct Trial<'a> {
+    experiment: Experiment,
+    expected: Vec<u8>,
+    settings: &'a Settings,
+    progress: &'a Progress,
 }
 
-fn measure_ring(settings: &Settings, progress: &Progress) -> Result<(Vec<evaluation::RingRun>, String)> {
+impl Trial<'_> {
+    /// Runs the job as often as it is to be repeated. `before` counts the runs before these, for their seeds.
+    fn repeat(&self, step: &str, policy: PolicyName, scenario: &Scenario, before: usize) -> Result<Vec<Summary>> {
+        self.progress.begin(format!("{policy} {step}"));
+        let (seed, mut summaries) = (seed(self.settings), Vec::new());
+        for run in before..before + self.settings.value(&keys::REPEATS).get() {
+            let Gathered { summary, output, .. } =
+                self.experiment.run(policy, scenario, seed.wrapping_add(1000 * run as u64))?;
+            ensure!(output == self.expected, "{policy} {step} gave a wrong ranking; did the texts change meanwhile?");
+            summaries.push(*summary);
+        }
+        self.progress.0.inc(1);
+        Ok(summaries)
+    }
+
+    fn method(&self, load: &str) -> String {
+        let (files, repeats) = (self.experiment.inputs.len(), self.settings.value(&keys::REPEATS));
+        format!(
+            "{files} files, one thread a node, {repeats} repeats, on {} cores. {load} Every run's ranking was checked \
+             against a direct count.",
+            cores()
+        )
+    }
+
+    fn beside_a_straggler(&self) -> Result<Measured<StragglerRun>> {
+        let (quick, mut runs) = (self.settings.value(&keys::TASK_TIME), Vec::new());
+        let times = SLOWNESS.map(|slowness| quick * slowness);
+        let tasks_a_second: f64 = times.iter().map(|time| 1.0 / time.as_secs_f64()).sum();
+        // The sort comes after all the maps.
+        let ideal_seconds = self.experiment.inputs.len() as f64 / tasks_a_second + quick.as_secs_f64();
+        for policy in POLICIES {
+            let summaries =
+                self.repeat("beside a silent straggler", policy, &Scenario::of_task_times(&times), runs.len())?;
+            for (repeat, summary) in (1..).zip(summaries) {
+                let seconds = summary.status.elapsed.as_secs_f64();
+                runs.push(StragglerRun { policy: policy.to_string(), repeat, seconds, ideal_seconds });
+            }
+        }
+        let [slow, quick, ..] = times.map(humantime::format_duration);
+        Ok(Measured {
+            runs,
+            method: self.method(&format!("A task holds its thread for {quick}, and on one node for {slow}.")),
+        })
+    }
+
+    fn under_injected_load(&self) -> Result<Measured<PolicyRun>> {
+        let delay = self.settings.chosen(&keys::DELAY).unwrap_or(Duration::from_millis(100));
+        let (few, mut runs) = (self.settings.value(&keys::FEW_SLOTS).get(), Vec::new());
+        for (slots, mode) in [(Slots::MAX, "delays overlap"), (few, "few slots")] {
+            for loads in self.settings.value(&keys::SCENARIOS) {
+                let probabilities = Vec::from_iter(loads.iter().map(ToString::to_string)).join(" ");
+                let scenario = Scenario::of_delays(&loads, delay, Slots::clamped(slots));
+                for policy in POLICIES {
+                    let summaries =
+                        self.repeat(&format!("on {probabilities}, {mode}"), policy, &scenario, runs.len())?;
+                    runs.extend((1..).zip(summaries).map(|(repeat, Summary { status, nodes, .. })| PolicyRun {
+                        probabilities: probabilities.clone(),
+                        slots,
+                        policy: policy.to_string(),
+                        repeat,
+                        seconds: status.elapsed.as_secs_f64(),
+                        attempts_per_task: nodes.iter().map(|node| node.attempts).sum::<u64>() as f64
+                            / (status.files + 1) as f64,
+                        rejections: nodes.iter().map(|node| node.rejected).sum(),
+                    }));
+                }
+            }
+        }
+        let delay = humantime::format_duration(delay);
+        let load = format!(
+            "Each node delays a task by {delay}, with the probability that is its load. Few slots means {few} a node."
+        );
+        Ok(Measured { runs, method: self.method(&load) })
+    }
+}
+
+fn measure_ring(settings: &Settings, progress: &Progress) -> Result<Measured<evaluation::RingRun>> {
     let (repeats, seed) = (settings.value(&keys::REPEATS).get(), seed(settings));
     let nodes = settings.get(&keys::NODES).unwrap_or(Bounded::clamped(2));
     let rounds = settings.get(&keys::ROUNDS).unwrap_or(Bounded::clamped(4));
@@ -152,14 +191,10 @@ fn measure_ring(settings: &Settings, progress: &Progress) -> Result<(Vec<evaluat
         progress.begin(format!("the ring with pools of {threads}, balance {name}"));
         for repeat in 1..=repeats {
             // Every pool and balance meets the same tasks.
-            let (table, _) = run_ring(RingRun {
-                nodes,
-                threads,
-                rounds,
-                difficulty,
-                balance,
-                seed: seed.wrapping_add(1000 * repeat as u64),
-            })?;
+            let seed = seed.wrapping_add(1000 * repeat as u64);
+            let (table, _) =
+                LocalRing::start(RingRun { nodes, threads, rounds, difficulty, balance, seed, slowed_by: None })?
+                    .finish()?;
             let (tasks, seconds) = (table.completed(), table.elapsed.as_secs_f64());
             let mean = tasks as f64 / nodes.get() as f64;
             let worst_gap_percent = table
@@ -186,5 +221,5 @@ fn measure_ring(settings: &Settings, progress: &Progress) -> Result<(Vec<evaluat
         difficulty.bits(),
         cores()
     );
-    Ok((runs, method))
+    Ok(Measured { runs, method })
 }

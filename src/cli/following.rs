@@ -7,7 +7,8 @@ use super::progress::{Progress, Whither};
 use crate::actors::client::{RequestError, ServerHandle};
 use crate::mapreduce::client::ClientError;
 use crate::messages::mapreduce::{
-    Chunk, ClientToServer, Failure, Hindrance, JobId, JobStatus, Label, ServerToClient, Stream, Summary, TaskId, Trace,
+    Chunk, ClientToServer, Failure, Hindrance, Interest, JobId, JobStatus, Label, ServerToClient, Stream, Summary,
+    TaskId, Trace,
 };
 
 /// A ranking lists its failures, so more than this are only counted in the log, unless `-v` is given.
@@ -45,7 +46,7 @@ pub struct Following<'a> {
 
 impl<'a> Following<'a> {
     pub fn start(server: &'a ServerHandle, job: JobId, is_local: bool, timeline: bool) -> Self {
-        server.follow(job, timeline);
+        server.follow(job, if timeline { Interest::ResultAndTimeline } else { Interest::Result });
         let (progress, status, chunk, failures, traces, summary) = Default::default();
         Self {
             server,

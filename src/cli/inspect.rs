@@ -83,7 +83,7 @@ impl Logs {
         with_server(self.job, settings, |server, is_live| {
             let (task, mut cursor) = (TaskId(self.number.get() - 1), LogCursor::default());
             loop {
-                let page = server.log(self.job, task, cursor)?;
+                let page = server.log(self.job, task, cursor, u64::MAX)?;
                 cursor = page.next;
                 match page.chunk {
                     Some(Chunk { stream: Stream::Output, bytes }) => {

@@ -4,6 +4,7 @@ mod cluster;
 mod command_options;
 mod common;
 mod config;
+mod dashboard;
 mod delivery;
 mod demo;
 mod evaluate;
@@ -93,6 +94,8 @@ enum Command {
     Tasks(inspect::Tasks),
     /// Print a task's standard output and error
     Logs(inspect::Logs),
+    /// Serve a live page of the cluster, and metrics for Prometheus
+    Dashboard,
     /// Run all roles in this process, on built-in data
     Demo(demo::Demo),
     /// Measure the policies and the ring, and plot the results
@@ -123,6 +126,7 @@ const FLAGS: &[(&str, &[&dyn Setting])] = &[
     ("retry", cluster::SETTINGS),
     ("tasks", inspect::SETTINGS),
     ("logs", inspect::SETTINGS),
+    ("dashboard", dashboard::SETTINGS),
     ("demo", demo::SETTINGS),
     ("evaluate", evaluate::SETTINGS),
     ("verify", &[&keys::DIFFICULTY]),
@@ -179,6 +183,7 @@ fn dispatch(cli: Cli, matches: &ArgMatches, lists: &[OsString]) -> Result<ExitCo
         Some(Command::Retry(retry)) => retry.run(settings),
         Some(Command::Tasks(tasks)) => tasks.run(settings),
         Some(Command::Logs(logs)) => logs.run(settings),
+        Some(Command::Dashboard) => dashboard::run(settings),
         Some(Command::Demo(demo)) => demo.run(settings),
         Some(Command::Evaluate(evaluate)) => evaluate.run(settings),
         Some(Command::Verify(verify)) => verify.run(settings),
@@ -217,7 +222,11 @@ fn parser() -> clap::Command {
         .args(flags(&roles::all_settings()).into_iter().map(|flag| flag.help_heading("Options of the roles")));
     for (name, settings) in FLAGS.iter().chain([&("attach", &hosts::attach_settings()[..])]) {
         parser = parser.mut_subcommand(name, |command| {
-            command.args(flags(settings).into_iter().map(|flag| flag.help_heading("Settings")))
+            command.args(flags(settings).into_iter().map(|flag| {
+                // These commands listen for nothing else.
+                let is_listen = flag.get_id() == keys::DASHBOARD_LISTEN.name() && *name != "config";
+                if is_listen { flag.long("listen").alias("dashboard-listen") } else { flag }.help_heading("Settings")
+            }))
         });
     }
     parser

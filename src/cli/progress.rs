@@ -3,16 +3,14 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::time::{Duration, Instant};
+use std::os::unix::fs::MetadataExt;
 
 use indicatif::ProgressBar;
+use rustix::fs::FileType;
 
 use super::log;
 use crate::messages::mapreduce::{Hindrance, JobState, JobStatus};
-
-/// A rate that is measured over less time than this is not worth showing.
-const SHORTEST_SAMPLE: Duration = Duration::from_secs(1);
+use crate::report::units::roughly;
 
 /// Where some bytes go, as far as the bar and the log are concerned.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,10 +27,15 @@ impl Whither {
         match (file.metadata(), log) {
             _ if file.is_terminal() => Self::WithTheLog,
             (Ok(it), Ok(log)) if (it.dev(), it.ino()) == (log.dev(), log.ino()) => Self::WithTheLog,
-            (Ok(it), _) if it.file_type().is_fifo() || it.file_type().is_socket() => Self::Pipe,
+            _ if is_piped(file) => Self::Pipe,
             _ => Self::Elsewhere,
         }
     }
+}
+
+pub fn is_piped(stream: impl AsFd) -> bool {
+    rustix::fs::fstat(stream)
+        .is_ok_and(|it| matches!(FileType::from_raw_mode(it.st_mode), FileType::Fifo | FileType::Socket))
 }
 
 #[derive(Default)]
@@ -40,8 +43,6 @@ pub struct Progress {
     bar: Option<ProgressBar>,
     is_off: bool,
     said: Option<Hindrance>,
-    /// When we first saw tasks running, and how many had ended by then.
-    first_seen: Option<(Instant, usize)>,
 }
 
 impl Progress {
@@ -56,8 +57,8 @@ impl Progress {
             self.bar = None;
             return;
         }
-        let ended = status.completed + status.failed;
-        let message = match self.time_left(status) {
+        let ended = status.ended();
+        let message = match status.time_left() {
             _ if !status.is_whole => format!("so far; {} running, {} failed", status.running, status.failed),
             _ if ended == status.files && ended > 0 => "joining the results".into(),
             Some(left) => format!("{} left; {} running, {} failed", roughly(left), status.running, status.failed),
@@ -67,17 +68,6 @@ impl Progress {
         bar.set_length(status.files as u64);
         bar.set_message(message);
         bar.set_position(ended as u64);
-    }
-
-    /// At the rate that we have seen, which leaves out what an earlier run or attempt did.
-    fn time_left(&mut self, status: &JobStatus) -> Option<Duration> {
-        let ended = status.completed + status.failed;
-        if status.running > 0 && self.first_seen.is_none() {
-            self.first_seen = Some((Instant::now(), ended));
-        }
-        let (since, before) =
-            self.first_seen.filter(|&(since, before)| ended > before && since.elapsed() > SHORTEST_SAMPLE)?;
-        Some(since.elapsed().mul_f64(status.files.saturating_sub(ended) as f64 / (ended - before) as f64))
     }
 
     /// Has `write` write these bytes of a task's, with the bar out of their way.
@@ -96,12 +86,4 @@ impl Progress {
     pub fn turn_off(&mut self) {
         (self.bar, self.is_off) = (None, true);
     }
-}
-
-/// In its two largest units.
-fn roughly(time: Duration) -> String {
-    let seconds = time.as_secs() + 1;
-    let unit =
-        [(86_400, 3600), (3600, 60)].into_iter().find(|&(least, _)| seconds >= least).map_or(1, |(_, unit)| unit);
-    humantime::format_duration(Duration::from_secs(seconds / unit * unit)).to_string()
 }

@@ -8,10 +8,12 @@ use actix::Addr;
 use anyhow::Result;
 
 use super::common::{cluster_key, exit_status, usage};
+use super::dashboard::{Opening, is_attended, say_that_it_stays};
 use super::log::{Prompting, with_prompt};
 use super::role_options::{REGISTRY_PORT, listen, threads};
 use crate::actors::registry::RegistryActor;
 use crate::actors::{Happened, Runtime};
+use crate::dashboard::Subject;
 use crate::report;
 use crate::ring::registry::{Answer, Command, HELP, Options, Table};
 use crate::settings::{Settings, Source, keys};
@@ -29,7 +31,9 @@ pub fn run(settings: &Settings, runtime: &Runtime) -> Result<ExitCode> {
         ));
     }
     let (difficulty, balance) = (settings.value(&keys::DIFFICULTY), settings.value(&keys::BALANCE));
-    let options = Options { nodes: settings.get(&keys::NODES), unattended: script.is_some(), difficulty, balance };
+    let opening = Opening::if_wanted(settings)?;
+    let (unattended, is_watched) = (script.is_some(), opening.is_some());
+    let options = Options { nodes: settings.get(&keys::NODES), unattended, difficulty, balance, is_watched };
     let (key, socket) = (cluster_key(settings)?, listen(settings, REGISTRY_PORT)?);
     let address = socket.local_addr()?;
     let (answer, answers) = mpsc::channel();
@@ -38,8 +42,16 @@ pub fn run(settings: &Settings, runtime: &Runtime) -> Result<ExitCode> {
         let registry = RegistryActor::start(options, answer);
         RegistryActor::listen(registry.clone(), socket, key).map(|()| registry)
     })?;
-    let quitting = registry.clone();
-    signals::on(&ENDINGS, move |_| quitting.do_send(Happened(Command::Quit)))?;
+    let dashboard =
+        opening.map(|opening| opening.serve(Subject { has_ring: true, ..Subject::default() })).transpose()?;
+    if let Some(dashboard) = &dashboard {
+        dashboard.show_ring(Some(registry.clone()));
+    }
+    let (quitting, (stop, stopped)) = (registry.clone(), mpsc::channel());
+    signals::on(&ENDINGS, move |_| {
+        let _ = stop.send(());
+        quitting.do_send(Happened(Command::Quit));
+    })?;
     let is_interactive = script.is_none() && io::stdin().is_terminal();
     let hint = if is_interactive { "; type `help` for its commands" } else { "" };
     tracing::info!("registry listening on {address}{hint}");
@@ -78,6 +90,14 @@ pub fn run(settings: &Settings, runtime: &Runtime) -> Result<ExitCode> {
     runtime.linger();
     drop(prompting);
     unprinted?;
+    match dashboard.filter(|_| stopped.try_recv().is_err()) {
+        Some(_) if unattended && is_attended() => {
+            say_that_it_stays();
+            stopped.recv()?;
+        }
+        Some(dashboard) => dashboard.await_a_last_look(),
+        None => {}
+    }
     if let Ok(error) = input_errors.try_recv() {
         return Err(usage(format!("cannot read commands from standard input: {error}")));
     }

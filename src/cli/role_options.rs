@@ -5,14 +5,14 @@ use std::sync::mpsc;
 
 use anyhow::{Result, anyhow};
 
-use super::common::seed;
+use super::common::{cluster_key, seed};
 use crate::actors::compute::ComputeActor;
 use crate::actors::link::Callee;
 use crate::actors::{Happened, Runtime};
 use crate::execute::receiver::Storage;
 use crate::mapreduce::compute;
-use crate::messages::Threads;
 use crate::messages::mapreduce::{ComputeToServer, Introduction};
+use crate::messages::{Threads, Wire};
 use crate::net::{Address, Host};
 use crate::settings::{Settings, keys};
 use crate::store::host_name;
@@ -27,6 +27,10 @@ pub const REGISTRY_PORT: u16 = 7106;
 pub fn listen(settings: &Settings, port: u16) -> Result<TcpListener> {
     let default = || Address::from(std::net::SocketAddr::from(([127, 0, 0, 1], port)));
     Ok(settings.get(&keys::LISTEN).unwrap_or_else(default).or_port(port).bind()?)
+}
+
+pub fn the_server<M: Wire>(settings: &Settings) -> Result<Callee<M>> {
+    Ok(Callee::Remote(settings.value(&keys::SERVER).or_port(SERVER_PORT), cluster_key(settings)?))
 }
 
 pub fn threads(settings: &Settings) -> Threads {
@@ -57,6 +61,7 @@ pub fn compute_options(
             probability: settings.value(&keys::LOAD_PROBABILITY),
             delay: settings.value(&keys::DELAY),
             seed: seed(settings),
+            ..Default::default()
         },
         drain: settings.value(&keys::DRAIN),
     }

@@ -7,7 +7,9 @@ use std::sync::{Arc, mpsc};
 use anyhow::Result;
 
 use super::common::{cluster_key, program, seed, usage, work_dir};
-use super::role_options::{REGISTRY_PORT, SERVER_PORT, compute_options, listen, serve, storage, this_machine};
+use super::role_options::{
+    REGISTRY_PORT, SERVER_PORT, compute_options, listen, serve, storage, the_server, this_machine,
+};
 use super::{hosts, registry};
 use crate::actors::compute::ComputeActor;
 use crate::actors::hosts::Callers;
@@ -57,7 +59,18 @@ fn settings_of(role: Role) -> &'static [&'static dyn Setting] {
             &SORT_MEMORY,
             &DRAIN,
         ],
-        Role::Registry => &[&ROLE, &LISTEN, &NODES, &THREADS, &ROUNDS, &DIFFICULTY, &BALANCE],
+        Role::Registry => &[
+            &ROLE,
+            &LISTEN,
+            &NODES,
+            &THREADS,
+            &ROUNDS,
+            &DIFFICULTY,
+            &BALANCE,
+            &DASHBOARD,
+            &DASHBOARD_LISTEN,
+            &METRICS_TOKEN,
+        ],
         Role::Ring => &[&ROLE, &REGISTRY, &LISTEN, &ADVERTISE],
     }
 }
@@ -136,8 +149,7 @@ fn run_compute(settings: &Settings, runtime: &Runtime) -> Result<()> {
     let name = settings.get(&keys::NAME).unwrap_or_else(|| format!("{}-{}", host_name(), std::process::id()));
     let runs_commands = settings.value(&keys::ALLOW_COMMANDS);
     let options = compute_options(settings, name, runs_commands, runs_commands);
-    let server = Callee::Remote(settings.value(&keys::SERVER).or_port(SERVER_PORT), cluster_key(settings)?);
-    serve(options, server, settings, runtime)
+    serve(options, the_server(settings)?, settings, runtime)
 }
 
 fn run_ring(settings: &Settings, runtime: &Runtime) -> Result<()> {

@@ -3,18 +3,22 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::common::{exit_status, seed, usage, work_dir};
-use super::delivery::{Delivered, Owner};
+use super::dashboard::{Opening, is_attended, say_that_it_stays};
+use super::delivery::{Delivered, Delivery, Owner};
 use super::hints::{Hints, Keeping};
 use super::job_options::{CheckedJob, JobOptions, Venue};
 use super::role_options::{compute_options, storage, this_machine, threads};
 use super::{hosts, start};
+use crate::actors::client::ServerHandle;
 use crate::actors::hosts::Plan;
+use crate::dashboard::{Source, Subject};
 use crate::local::{LocalCluster, Setup};
-use crate::messages::mapreduce::JobId;
+use crate::messages::mapreduce::{JobId, JobState};
 use crate::net::Host;
 use crate::settings::Settings;
 use crate::settings::keys::{self, Setting};
@@ -42,6 +46,9 @@ pub const SETTINGS: &[&dyn Setting] = &[
     &keys::LOAD_PROBABILITY,
     &keys::DELAY,
     &keys::SLOTS,
+    &keys::DASHBOARD,
+    &keys::DASHBOARD_LISTEN,
+    &keys::METRICS_TOKEN,
 ];
 
 #[derive(clap::Args)]
@@ -82,6 +89,7 @@ impl Run {
         } else if let Some(shortfall) = node.as_ref().and_then(|node| spec.needs.shortfall(node.introduction.offer())) {
             return Err(usage(format!("this machine {shortfall}")));
         }
+        let opening = Opening::if_wanted(settings)?;
         let unusable = |error| usage(format!("{error}; choose another --work-dir"));
         let (job, parent) = (JobId::random(), RunFolder::parent(&work_dir(settings)?).map_err(unusable)?);
         let mut setup = Setup::new(settings.value(&keys::POLICY), seed(settings), Vec::from_iter(node), &parent);
@@ -117,11 +125,21 @@ impl Run {
 
         let delivered = std::thread::scope(|scope| {
             let cluster = LocalCluster::start(setup)?;
+            let source =
+                Source { server: cluster.callee.clone(), retries: runs_commands && !is_fleeting && is_attended() };
+            let subject = Subject { sources: vec![source], job: Some(job), ..Subject::default() };
             delivery.interrupt_on(&ENDINGS, &cluster.server, job, Owner::Run)?;
             signals::stop_commands_with_us()?;
             start::submit(&cluster.server, job, spec, first, tasks, adopter)?;
             let _ = std::thread::Builder::new().spawn_scoped(scope, || runs::prune(&parent, job));
-            delivery.deliver(&cluster.server, job, Owner::Run)
+            let dashboard = opening.map(|opening| opening.serve(subject)).transpose()?;
+            let delivered = delivery.deliver(&cluster.server, job, Owner::Run)?;
+            match dashboard.filter(|_| !signals::is_ending()) {
+                Some(_) if is_attended() => return stay(&cluster.server, job, &delivery, delivered),
+                Some(dashboard) => dashboard.await_a_last_look(),
+                None => {}
+            }
+            Ok(delivered)
         });
         self.tidy(folder, &parent, record.as_ref(), is_fleeting, delivered.as_ref().ok().copied());
         Ok(exit_status(delivered? != Delivered::Failed))
@@ -181,4 +199,20 @@ impl Run {
             (Some(_), Some(_)) => {}
         }
     }
+}
+
+/// Keeps the dashboard up until an interrupt, and delivers the job again whenever the page has retried it.
+fn stay(server: &ServerHandle, job: JobId, delivery: &Delivery, mut delivered: Delivered) -> Result<Delivered> {
+    let submitted = || server.status().ok()?.jobs.iter().find(|it| it.id == job).map(|it| (it.submitted, it.state));
+    say_that_it_stays();
+    let mut seen = submitted();
+    while let Some(current @ (_, state)) = submitted().filter(|_| !signals::is_ending()) {
+        if Some(current) == seen && state != JobState::Running {
+            std::thread::sleep(Duration::from_millis(100));
+        } else {
+            delivered = delivery.deliver(server, job, Owner::Run)?;
+            seen = submitted();
+        }
+    }
+    Ok(delivered)
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::copies::{self, Copies, Workplace};
 use super::streams::{ChunkReader, ChunkWriter, Uplink};
@@ -34,6 +34,8 @@ pub struct Means<'a> {
     pub seat: &'a Seat,
     pub uplink: &'a dyn Uplink,
     pub surroundings: &'a Surroundings<'a>,
+    /// The least that a task takes. It is zero but in an experiment.
+    pub task_time: Duration,
 }
 
 /// One task, and where it runs.
@@ -93,6 +95,9 @@ impl PreparedJob {
                 Some(copies) => self.run_on_copies(task, payload, copies, &mut streams, means),
                 None => self.run_in_place(task, payload, &mut runner, &mut streams, means),
             });
+            if !means.task_time.is_zero() {
+                means.surroundings.cancel.wait_until(began + before + means.task_time);
+            }
             report.took = began.elapsed();
             let [output, errors, _] = &mut streams;
             let tails = [&mut output.tail, &mut errors.tail].map(|tail| {

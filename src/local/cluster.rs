@@ -17,7 +17,7 @@ use crate::execute::receiver::Storage;
 use crate::mapreduce::compute::{self, InjectedLoad};
 use crate::mapreduce::server::{self, PolicyName, Retention};
 use crate::messages::mapreduce::{
-    Chunk, Failure, Input, Introduction, JobId, JobSpec, ServerToClient, Stream, Summary,
+    Chunk, ClientToServer, Failure, Input, Interest, Introduction, JobId, JobSpec, ServerToClient, Stream, Summary,
 };
 use crate::messages::{Slots, Threads};
 use crate::store::records::Recovered;
@@ -80,6 +80,8 @@ pub struct Gathered {
 /// Dropping it stops the nodes, and waits for their commands to be killed and the journal to be written.
 pub struct LocalCluster {
     pub server: ServerHandle,
+    /// For other clients to call.
+    pub callee: Callee<ClientToServer>,
     nodes: Vec<Addr<ComputeActor>>,
     exits: mpsc::Receiver<Result<(), String>>,
     /// The server stops first, so that it does not take the hosts for lost.
@@ -99,15 +101,22 @@ impl LocalCluster {
             let hosts = hosts.map(|plan| Callers::start(plan, server.clone())).transpose()?;
             io::Result::Ok((server, store, nodes, hosts))
         })?;
-        let server = ServerHandle::connect(&runtime, Callee::Local(server.recipient()), Duration::ZERO);
-        Ok(Self { server, nodes, exits, _runtime: runtime, _hosts: hosts, _store: store })
+        let callee = Callee::Local(server.recipient());
+        let server = ServerHandle::connect(&runtime, callee.clone(), Duration::ZERO);
+        Ok(Self { server, callee, nodes, exits, _runtime: runtime, _hosts: hosts, _store: store })
     }
 
-    /// Runs a job to its end.
-    pub fn run(&self, spec: JobSpec, inputs: Vec<Input>) -> io::Result<Gathered> {
-        let (job, mut output, mut failures) = (JobId::random(), Vec::new(), Vec::<Failure>::new());
+    /// Starts a job, which is then to be gathered.
+    pub fn submit(&self, spec: JobSpec, inputs: Vec<Input>) -> JobId {
+        let job = JobId::random();
         self.server.submit(job, spec, inputs, true);
-        self.server.follow(job, false);
+        job
+    }
+
+    /// Waits for a job's end.
+    pub fn gather(&self, job: JobId) -> io::Result<Gathered> {
+        let (mut output, mut failures) = (Vec::new(), Vec::<Failure>::new());
+        self.server.follow(job, Interest::Result);
         let mut summary = loop {
             match self.server.next().map_err(io::Error::other)? {
                 ServerToClient::Chunk(Chunk { stream: Stream::Output, bytes }) => output.extend(bytes),

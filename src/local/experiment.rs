@@ -1,13 +1,13 @@
 //! One sentiment job, run on clusters with injected load.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::cluster::{LocalCluster, Setup, node_options};
+use super::cluster::{Gathered, LocalCluster, Setup, node_options};
 use crate::mapreduce::compute::InjectedLoad;
 use crate::mapreduce::server::PolicyName;
-use crate::messages::mapreduce::{Input, JobSpec, Summary};
+use crate::messages::mapreduce::{Input, JobId, JobSpec};
 use crate::messages::{Probability, Slots, Threads};
 use crate::store::host_name;
 use crate::work::Work;
@@ -19,29 +19,52 @@ pub struct Experiment {
     /// What the inputs' paths are relative to.
     pub directory: PathBuf,
     pub inputs: Vec<Input>,
-    pub delay: Duration,
+}
+
+/// Nodes of one thread, each with a load.
+#[derive(Clone)]
+pub struct Scenario {
+    /// Their seeds are not used.
+    pub loads: Vec<InjectedLoad>,
+    pub slots: Slots,
+}
+
+impl Scenario {
+    /// As the specification has it.
+    pub fn of_delays(probabilities: &[Probability], delay: Duration, slots: Slots) -> Self {
+        let load = |&probability| InjectedLoad { probability, delay, ..InjectedLoad::default() };
+        Self { loads: probabilities.iter().map(load).collect(), slots }
+    }
+
+    pub fn of_task_times(times: &[Duration]) -> Self {
+        let load = |&task_time| InjectedLoad { task_time, ..InjectedLoad::default() };
+        Self { loads: times.iter().map(load).collect(), slots: Slots::clamped(Slots::MAX) }
+    }
+
+    /// Jobs get their folders in `folder`.
+    pub fn setup(&self, policy: PolicyName, seed: u64, folder: &Path) -> Setup {
+        let nodes = (1..).zip(&self.loads).map(|(number, &load)| {
+            let mut node = node_options(format!("compute-{number}"), Threads::clamped(1));
+            node.load = InjectedLoad { seed: seed.wrapping_add(number), ..load };
+            node.introduction.slots = self.slots;
+            node.introduction.load_probability = load.probability.get();
+            node
+        });
+        Setup::new(policy, seed, nodes.collect(), folder)
+    }
 }
 
 impl Experiment {
-    /// Runs the job on a new cluster with one node for each probability. Returns its output too.
-    pub fn run(
-        &self,
-        policy: PolicyName,
-        probabilities: &[Probability],
-        slots: Slots,
-        seed: u64,
-    ) -> io::Result<(Box<Summary>, Vec<u8>)> {
-        let nodes = (1..).zip(probabilities).map(|(number, &probability)| {
-            let mut node = node_options(format!("compute-{number}"), Threads::clamped(1));
-            node.load = InjectedLoad { probability, delay: self.delay, seed: seed.wrapping_add(number) };
-            node.introduction.slots = slots;
-            node
-        });
+    /// Runs the job on a new cluster.
+    pub fn run(&self, policy: PolicyName, scenario: &Scenario, seed: u64) -> io::Result<Gathered> {
         let folder = tempfile::tempdir()?;
-        let cluster = LocalCluster::start(Setup::new(policy, seed, nodes.collect(), folder.path()))?;
+        let cluster = LocalCluster::start(scenario.setup(policy, seed, folder.path()))?;
+        cluster.gather(self.submit_to(&cluster))
+    }
+
+    pub fn submit_to(&self, cluster: &LocalCluster) -> JobId {
         let spec = JobSpec::new(Work::Sentiment(Analysis::default()), self.directory.clone().into(), host_name());
-        let gathered = cluster.run(spec, self.inputs.clone())?;
-        Ok((gathered.summary, gathered.output))
+        cluster.submit(spec, self.inputs.clone())
     }
 
     /// The output that every run must give, worked out with no cluster.

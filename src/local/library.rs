@@ -28,7 +28,7 @@ pub fn rank_files(paths: &[PathBuf], analysis: &Analysis) -> io::Result<Vec<Reco
     let node = node_options(host_name(), Threads::clamped(cores()));
     let cluster = LocalCluster::start(Setup::new(PolicyName::Adaptive, 0, vec![node], folder.path()))?;
     let spec = JobSpec::new(Work::Sentiment(analysis.clone()), std::env::current_dir()?.into(), host_name());
-    let gathered = cluster.run(spec, inputs)?;
+    let gathered = cluster.gather(cluster.submit(spec, inputs))?;
     let failures = gathered.failures.into_iter().map(|failure| Ok(Record::new(failure.path, Err(failure.error))));
     Record::read_all(&gathered.output[..]).chain(failures).collect()
 }

@@ -7,8 +7,8 @@ mod ring;
 pub mod rows;
 mod samples;
 
-pub use cluster::{LocalCluster, Setup, node_options};
-pub use experiment::{Experiment, POLICIES};
+pub use cluster::{Gathered, LocalCluster, Setup, node_options};
+pub use experiment::{Experiment, POLICIES, Scenario};
 pub use library::{rank_files, score_rows};
-pub use ring::{RingRun, run_ring};
+pub use ring::{LocalRing, RingRun};
 pub use samples::write_samples;

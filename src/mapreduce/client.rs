@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::machine::{LinkEvent, Machine};
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    ClientToServer, Input, InputPage, JobId, JobSpec, Owed, Position, ServerToClient, page_length,
+    ClientToServer, Input, InputPage, Interest, JobId, JobSpec, Owed, Position, ServerToClient, page_length,
 };
 
 /// Long enough for a server that was started at the same moment as the client.
@@ -36,7 +36,7 @@ pub enum Event {
     },
     Follow {
         job: JobId,
-        timeline: bool,
+        interest: Interest,
     },
     /// A message of this cost has been dealt with.
     Consumed(usize),
@@ -71,7 +71,7 @@ enum Contact {
 
 struct Following {
     job: JobId,
-    timeline: bool,
+    interest: Interest,
     position: Position,
     /// Once the server has been asked on the current link.
     owed: Option<Owed>,
@@ -143,8 +143,8 @@ impl Client {
             (&self.contact, self.unconsumed, &mut self.following)
         {
             following.owed = Some(Owed::default());
-            let Following { job, timeline, position: from, .. } = *following;
-            self.effects.push(Effect::Send(ClientToServer::Follow { job, from, timeline }));
+            let Following { job, interest, position: from, .. } = *following;
+            self.effects.push(Effect::Send(ClientToServer::Follow { job, from, interest }));
         }
     }
 
@@ -169,7 +169,10 @@ impl Client {
                 | ServerToClient::Tasks(_)
                 | ServerToClient::Log(_)
                 | ServerToClient::Stopped(_)
-                | ServerToClient::Status(_),
+                | ServerToClient::Status(_)
+                | ServerToClient::Overview(_)
+                | ServerToClient::Detail(_)
+                | ServerToClient::Names(_),
                 _,
             ) => self.request = None,
             (ServerToClient::Files(_), _) => self.file_request = None,
@@ -195,7 +198,7 @@ impl Client {
         match (event, &self.contact) {
             (_, Contact::Ended(_)) => {}
             (LinkEvent::Opened(_), contact) => {
-                if matches!(contact, Contact::Lost { .. }) {
+                if matches!(contact, Contact::Lost { .. }) && !self.patience.is_zero() {
                     tracing::info!("the server is back");
                 }
                 self.contact = Contact::Connected;
@@ -203,10 +206,10 @@ impl Client {
                 self.send_file_request();
             }
             (LinkEvent::Closed(why), _) => {
-                tracing::warn!(
-                    "lost the server ({why}); waiting up to {} for it",
-                    humantime::format_duration(self.patience)
-                );
+                if !self.patience.is_zero() {
+                    let patience = humantime::format_duration(self.patience);
+                    tracing::warn!("lost the server ({why}); waiting up to {patience} for it");
+                }
                 self.contact = Contact::Lost { since: now };
                 if let Some(following) = &mut self.following {
                     following.owed = None;
@@ -252,8 +255,8 @@ impl Machine for Client {
                     *is_whole = is_last;
                 }
             }
-            Event::Follow { job, timeline } => {
-                self.following = Some(Following { job, timeline, position: Position::default(), owed: None });
+            Event::Follow { job, interest } => {
+                self.following = Some(Following { job, interest, position: Position::default(), owed: None });
             }
             Event::Consumed(cost) => self.on_consumed(cost),
         }

@@ -74,6 +74,8 @@ pub struct Wiring {
     pub address: SocketAddr,
     pub successor: SocketAddr,
     pub threads: Threads,
+    /// Whether to send the registry glimpses.
+    pub is_watched: bool,
 }
 
 /// Starts a run, or resumes one after a repair.
@@ -119,6 +121,26 @@ pub enum RingToRegistry {
     OutputBlocked,
     /// It is being read again.
     OutputFlowing,
+    Glimpse(Glimpse),
+}
+
+/// What a node is doing just now. It is only shown, and decides nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Glimpse {
+    /// Nothing between runs, and during a repair.
+    pub round: Option<u32>,
+    /// The tasks in its queue.
+    pub own: u64,
+    pub received: u64,
+    /// The latest batches that it has sent since the last glimpse.
+    pub gifts: Vec<Gift>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gift {
+    pub to: SocketAddr,
+    pub tasks: u64,
+    pub is_pulled: bool,
 }
 
 /// What a node has learnt and done since its last report.

@@ -30,6 +30,10 @@ impl Address {
         Self { port: self.port.or(Some(port)), ..self }
     }
 
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
     /// Blocks if the host is a name.
     pub fn resolve(&self) -> Result<Vec<SocketAddr>, LookupError> {
         Ok(self.parts().to_socket_addrs()?.collect())

@@ -1,9 +1,9 @@
 //! The cluster key: one self-signed certificate and its private key. Both ends of every connection
 //! present it, and trust nothing else.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +19,7 @@ use tokio_rustls::rustls::{self, CertificateError, ClientConfig, RootCertStore, 
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::store::cannot;
+use crate::store::secrets::create_secret;
 use crate::work::path::shown;
 
 /// The name in every cluster's certificate. What tells clusters apart is the key.
@@ -108,26 +109,13 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(pem)
 }
 
-/// The key is written under another name, and then given its own only if that is still free. So of
-/// several processes that start together, all read the key of the first.
 fn create(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().unwrap_or(&path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     // Ed25519, because a handshake with rcgen's default curve takes several milliseconds.
     let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).map_err(io::Error::other)?;
     let certificate =
         rcgen::CertificateParams::new([CERTIFIED_NAME.to_owned()]).and_then(|params| params.self_signed(&key));
-    // A temporary file has mode 0600.
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    write!(draft, "{}{}", certificate.map_err(io::Error::other)?.pem(), key.serialize_pem())?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(&path) {
-        Ok(_) => tracing::info!("made a new cluster key, {}", shown(&path)),
-        Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => {}
-        Err(failed) => return Err(failed.error),
-    }
-    Ok(())
+    let certificate = certificate.map_err(io::Error::other)?;
+    create_secret(path, "cluster key", |file| write!(file, "{}{}", certificate.pem(), key.serialize_pem()))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::columns::{Columns, write_note};
 use super::json::write_json;
+use super::units::brief;
 use crate::messages::mapreduce::{ClusterStatus, JobState, JobStatus, NodeStatus, NodeTally};
 use crate::work::path::Printable;
 
@@ -67,13 +68,6 @@ fn job_row(job: &JobStatus) -> [String; 8] {
         brief(job.elapsed.as_secs_f64()),
         text(&job.label.title),
     ]
-}
-
-/// A time, in about seven characters.
-pub(super) fn brief(seconds: f64) -> String {
-    let units = [(1e-3, 1e-6, "µs"), (0.1, 1e-3, "ms"), (1000.0, 1.0, "s"), (1e6, 3600.0, "h")];
-    let (_, unit, name) = units.into_iter().find(|&(below, ..)| seconds < below).unwrap_or((0.0, 86_400.0, "d"));
-    format!("{:.*} {name}", usize::from(name != "µs"), seconds / unit)
 }
 
 pub fn write_object(to: &mut dyn Write, status: &ClusterStatus, with_nodes: bool) -> io::Result<()> {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Format;
 use super::columns::{Columns, shortened};
 use super::json::write_json;
-use super::status::brief;
+use super::units::brief;
 use crate::messages::mapreduce::{Input, TaskRow};
 use crate::work::Size;
 use crate::work::cells::write_inert;
@@ -59,9 +59,9 @@ fn range(input: &Input) -> Option<String> {
 }
 
 /// One value as it is, and several as a shell would take them.
-fn arguments_in_a_line(row: &TaskRow) -> String {
-    match &Vec::from_iter(values_of(&row.input.arguments))[..] {
-        [_] => Vec::from_iter([row.input.arguments.to_string()].into_iter().chain(range(&row.input))).join(" "),
+pub fn arguments_in_a_line(input: &Input) -> String {
+    match &Vec::from_iter(values_of(&input.arguments))[..] {
+        [_] => Vec::from_iter([input.arguments.to_string()].into_iter().chain(range(input))).join(" "),
         values => Vec::from_iter(values.iter().map(|value| quoted(&value.to_vec().into()))).join(" "),
     }
 }
@@ -108,7 +108,7 @@ impl<'a> TaskWriter<'a> {
             }
             Format::Jsonl => write_json(self.to, &row).and_then(|()| writeln!(self.to)),
             Format::Csv => {
-                let arguments = arguments_in_a_line(task);
+                let arguments = arguments_in_a_line(&task.input);
                 let [seconds, cpu] = [row.seconds, row.cpu_seconds].map(or_empty);
                 let (started, memory, mut line) = (or_empty(row.started), or_empty(row.peak_memory_bytes), Vec::new());
                 for cell in [number, arguments, row.state, node, attempts, started, seconds, cpu, memory, exit] {
@@ -127,7 +127,7 @@ impl<'a> TaskWriter<'a> {
                 );
                 let (memory, arguments) = (
                     or_empty(row.peak_memory_bytes.map(Size)),
-                    shortened(&arguments_in_a_line(task), LONGEST_ARGUMENTS),
+                    shortened(&arguments_in_a_line(&task.input), LONGEST_ARGUMENTS),
                 );
                 self.table.push([number, arguments, row.state, node, attempts, started, seconds, cpu, memory, exit]);
                 Ok(())

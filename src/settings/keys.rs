@@ -168,6 +168,14 @@ pub const DIFFICULTY: Key<Difficulty> =
 pub const BALANCE: Key<Balance> =
     Key::new("balance", "WHAT", choice, "What the ring evens out: count (the default), speed or none");
 
+pub const DASHBOARD: Key<bool> = Key::new("dashboard", "", switch, "Serve a live page, and say its URL");
+pub const DASHBOARD_LISTEN: Key<Address> =
+    Key::new("dashboard_listen", "ADDR", parsed, "Where to serve the page [default: a free port of 127.0.0.1]");
+pub const METRICS_TOKEN: Key<PathBuf> =
+    Key::new("metrics_token", "FILE", text, "A lasting token that opens /metrics and nothing else, made if missing");
+
+pub const TASK_TIME: Key<Duration> =
+    Key::new("task_time", "TIME", task_time, "What a task takes on the quick nodes, beside the silent straggler");
 pub const SCENARIOS: Key<Vec<Vec<Probability>>> =
     Key::new("scenarios", "LISTS", scenarios, "Clusters to evaluate, as load probabilities: '0.2,0.2; 0.1,0.9'");
 pub const FEW_SLOTS: Key<Bounded<1, 1000>> =
@@ -208,6 +216,10 @@ pub const ALL: &[&dyn Setting] = &[
     &ROUNDS,
     &DIFFICULTY,
     &BALANCE,
+    &DASHBOARD,
+    &DASHBOARD_LISTEN,
+    &METRICS_TOKEN,
+    &TASK_TIME,
     &SCENARIOS,
     &FEW_SLOTS,
     &FILES,
@@ -251,6 +263,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .map_or_else(|_| humantime::parse_duration(text).ok(), |seconds| Duration::try_from_secs_f64(seconds).ok());
     let in_range = |time: &Duration| time.as_secs() <= 100 * 366 * 24 * 3600;
     parsed.filter(in_range).ok_or_else(|| "expected a time such as 250ms, 3s, 10m or 7days, up to 100years".into())
+}
+
+fn task_time(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_micros(100)..=Duration::from_secs(10);
+    duration(text).ok().filter(|time| allowed.contains(time)).ok_or_else(|| "expected a time from 100us to 10s".into())
 }
 
 fn list<T: FromStr<Err: Display>>(text: &str) -> Result<Vec<T>, String> {

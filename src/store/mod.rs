@@ -11,6 +11,7 @@ pub mod journal;
 pub mod records;
 pub mod resume;
 pub mod runs;
+pub mod secrets;
 mod shares;
 pub mod shelf;
 pub mod thread;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::fault::Fault;
 
@@ -16,6 +16,13 @@ pub struct Cancel(Arc<AtomicBool>);
 impl Cancel {
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Returns sooner if it is cancelled.
+    pub fn wait_until(&self, time: Instant) {
+        while let Some(left) = time.checked_duration_since(Instant::now()).filter(|_| self.check().is_ok()) {
+            std::thread::sleep(left.min(Duration::from_millis(5)));
+        }
     }
 
     pub fn check(&self) -> Result<(), Fault> {

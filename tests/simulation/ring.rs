@@ -88,6 +88,7 @@ impl Scenario {
             unattended: true,
             difficulty: self.difficulty.try_into().unwrap(),
             balance: self.balance,
+            is_watched: self.seed.is_multiple_of(4),
         };
         world.after(Duration::ZERO, REGISTRY, Local::Command(Command::SetupOverlay(Threads::clamped(self.threads))));
         let node = |process| {

@@ -121,7 +121,7 @@ impl Stage {
     }
 
     fn follow(&mut self) {
-        self.ask(ClientToServer::Follow { job: JOB, from: self.position, timeline: false });
+        self.ask(ClientToServer::Follow { job: JOB, from: self.position, interest: Interest::Result });
     }
 
     fn ask(&mut self, request: ClientToServer) {

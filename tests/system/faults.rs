@@ -5,7 +5,7 @@ use std::io::Write;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-use evenkeel::messages::mapreduce::{ClientToServer, Position};
+use evenkeel::messages::mapreduce::{ClientToServer, Interest, Position};
 use rustix::process::Signal;
 
 use crate::harness::{Cluster, Lab, eventually};
@@ -181,7 +181,7 @@ async fn a_peer_that_stops_reading_is_dropped_before_it_costs_much_memory() {
         ClientToServer::Follow {
             job: cluster.completes(1).parse().unwrap(),
             from: Position::default(),
-            timeline: false,
+            interest: Interest::Result,
         },
         Vec::new(),
     );

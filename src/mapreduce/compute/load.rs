@@ -18,6 +18,8 @@ pub struct InjectedLoad {
     pub probability: Probability,
     pub delay: Duration,
     pub seed: u64,
+    /// Every task holds its thread for at least this long, as on a slow machine. Nobody is told.
+    pub task_time: Duration,
 }
 
 /// An assignment, and when it arrived.

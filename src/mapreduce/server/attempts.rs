@@ -25,7 +25,7 @@ pub struct Attempt {
     pub intake: Option<Box<Intake>>,
 }
 
-/// Some of an attempt's tasks.
+/// Some of an attempt's tasks, sorted likewise.
 #[derive(Default)]
 pub struct Share {
     pub prompt: Vec<TaskId>,
@@ -35,6 +35,10 @@ pub struct Share {
 impl Share {
     pub fn all(&self) -> impl Iterator<Item = TaskId> {
         self.prompt.iter().chain(&self.stalled).copied()
+    }
+
+    pub fn has(&self, task: TaskId) -> bool {
+        self.prompt.binary_search(&task).is_ok() || self.stalled.binary_search(&task).is_ok()
     }
 
     pub fn len(&self) -> usize {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::follower::Follower;
 use crate::machine::LinkId;
-use crate::messages::mapreduce::{JobId, LogCursor, TaskId};
+use crate::messages::mapreduce::{JobId, Listing, LogCursor, TaskId};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Awaited {
     /// With the offset of the inputs that it was last asked for.
     Acceptance(Option<usize>),
@@ -15,7 +15,13 @@ pub enum Awaited {
         from: TaskId,
         without_done: bool,
     },
-    Log(TaskId, LogCursor),
+    Log {
+        task: TaskId,
+        from: LogCursor,
+        last: u64,
+    },
+    Detail(Listing),
+    Names(Vec<TaskId>),
 }
 
 pub struct ClientState {
@@ -32,11 +38,8 @@ pub struct Clients {
 }
 
 impl Clients {
-    /// Forgets what the client wanted of any other job.
+    /// The client must not be attending to another job.
     pub fn attend(&mut self, link: LinkId, job: JobId) -> &mut ClientState {
-        if self.clients.get(&link).is_some_and(|client| client.job != job) {
-            self.remove(link);
-        }
         self.by_job.insert((job, link));
         self.clients.entry(link).or_insert(ClientState { job, awaited: None, follower: None })
     }
@@ -46,6 +49,10 @@ impl Clients {
         let job = self.clients.remove(&link)?.job;
         self.by_job.remove(&(job, link));
         Some(job)
+    }
+
+    pub fn get(&self, link: LinkId) -> Option<&ClientState> {
+        self.clients.get(&link)
     }
 
     pub fn get_mut(&mut self, link: LinkId) -> Option<&mut ClientState> {

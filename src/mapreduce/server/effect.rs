@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::machine::{LinkEvent, LinkId};
 use crate::messages::mapreduce::{
-    AttemptId, ClientToServer, ComputeToServer, FileRequest, Input, JobId, JobSpec, JobState, LogPage, Origin,
+    AttemptId, ClientToServer, ComputeToServer, FileRequest, Flow, Input, JobId, JobSpec, JobState, LogPage, Origin,
     ServerToClient, ServerToCompute, Stream, TaskId,
 };
 use crate::store::records::{Extent, Reply, Request, Returned, Supply};
@@ -18,6 +18,8 @@ pub enum Event {
     Read(Reader, Result<Vec<u8>, String>),
     /// With the fingerprint of the task's arguments, if its files have changed that.
     Landed(JobId, TaskId, Result<Option<Fingerprint>, String>),
+    /// So many bytes of files went out without passing through the machine.
+    Sent(Flow, usize),
     Expect(Newcomers),
 }
 

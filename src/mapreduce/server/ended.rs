@@ -43,6 +43,16 @@ impl EndedJobs {
         self.jobs.values().map(|job| &**job)
     }
 
+    pub fn len(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn latest(&self, most: usize) -> impl Iterator<Item = &EndedJob> {
+        let mut latest = Vec::from_iter(self.by_age.iter().flat_map(|jobs| jobs.iter().rev().take(most)));
+        latest.sort_unstable();
+        latest.into_iter().rev().take(most).filter_map(|&(_, job)| self.get(job))
+    }
+
     pub fn uncollected(&self) -> usize {
         self.by_age[0].len()
     }

@@ -6,7 +6,7 @@
 use super::feed::{Feed, ReadError};
 use super::results::{MapResult, Results};
 use crate::messages::mapreduce::{
-    CHUNK, Checksum, Chunk, Failure, JobStatus, PAGE, Position, ServerToClient, Stream, Window,
+    CHUNK, Checksum, Chunk, Failure, Interest, JobStatus, PAGE, Position, ServerToClient, Stream, Window,
 };
 use crate::store::records::{EndedJob, Extent};
 
@@ -31,7 +31,7 @@ pub enum FollowError {
 }
 
 pub struct Follower {
-    wants_timeline: bool,
+    pub interest: Interest,
     window: Window,
     /// What the client has.
     sent: Position,
@@ -82,12 +82,8 @@ impl Place {
 }
 
 impl Follower {
-    pub fn new(from: Position, wants_timeline: bool) -> Self {
-        Self { wants_timeline, window: Window::full(), sent: from, told: None, place: Place::start(), delivered: 0 }
-    }
-
-    pub fn wants_timeline(&self) -> bool {
-        self.wants_timeline
+    pub fn new(from: Position, interest: Interest) -> Self {
+        Self { interest, window: Window::full(), sent: from, told: None, place: Place::start(), delivered: 0 }
     }
 
     pub fn grant(&mut self, credit: usize) {
@@ -101,8 +97,10 @@ impl Follower {
 
     /// Nothing if the client knows it already, or is not keeping up.
     pub fn progress(&mut self, status: JobStatus) -> Option<ServerToClient> {
-        let is_news =
-            self.told.as_ref().is_none_or(|told| JobStatus { elapsed: status.elapsed, ..told.clone() } != status);
+        let is_news = self
+            .told
+            .as_ref()
+            .is_none_or(|told| JobStatus { elapsed: status.elapsed, rate: status.rate, ..told.clone() } != status);
         if !is_news || !self.window.is_open() {
             return None;
         }
@@ -174,11 +172,13 @@ impl Follower {
         if self.place.output != self.sent.output {
             return Err(FollowError::Changed);
         }
-        let timeline = results.filter(|_| self.wants_timeline).map_or(&[][..], |results| &results.timeline);
-        Ok(match timeline.get(self.sent.traces..).and_then(|rest| rest.chunks(PAGE).next()) {
-            Some(page) => self.send(ServerToClient::Timeline(page.into())),
-            None => ServerToClient::Ended(ended.summary.clone().into()),
-        })
+        let timeline = results.filter(|_| self.interest == Interest::ResultAndTimeline).map(|it| &it.timeline);
+        let page =
+            Vec::from_iter(timeline.into_iter().flat_map(|it| it.iter().skip(self.sent.traces).take(PAGE)).copied());
+        if page.is_empty() {
+            return Ok(ServerToClient::Ended(ended.summary.clone().into()));
+        }
+        Ok(self.send(ServerToClient::Timeline(page)))
     }
 
     /// Nothing if the client has these bytes already.

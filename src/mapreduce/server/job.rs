@@ -12,6 +12,7 @@ use super::job_nodes::{Exclusion, JobNodes, Takers};
 use super::job_store::JobStore;
 use super::nodes::{Node, Nodes, Requirement};
 use super::queue::Demand;
+use super::rate::Rate;
 use super::reduction::{self, Reduction};
 use super::remains::{Remains, Stop};
 use super::results::{MapResult, Results};
@@ -76,6 +77,7 @@ pub struct Job {
     failures: u32,
     /// `--halt` has kept some of its tasks from starting.
     is_cut_short: bool,
+    rate: Rate,
     stop: Option<Stop>,
     left_running: bool,
 }
@@ -100,6 +102,7 @@ impl Job {
             paused_until: Time::ZERO,
             not_run: 0,
             is_cut_short: false,
+            rate: Rate::default(),
             failures: results.failed as u32,
             stop: None,
             left_running: false,
@@ -126,6 +129,10 @@ impl Job {
 
     pub fn nodes(&self) -> &JobNodes {
         &self.nodes
+    }
+
+    pub fn rate(&self) -> &Rate {
+        &self.rate
     }
 
     pub fn takers<'a>(&'a self, nodes: &'a Nodes) -> Takers<'a> {
@@ -231,6 +238,7 @@ impl Job {
         if self.manner.notes_starts && self.stage.kind == StageKind::Map {
             self.store.note(Entry::Started(vec![task]));
         }
+        self.rate.on_started(since);
         self.stage.start(demand, task, Live { attempt, node, since, pace: Pace::Normal })
     }
 
@@ -245,7 +253,7 @@ impl Job {
     }
 
     pub fn trace(&mut self, trace: Trace) {
-        self.results.timeline.push(trace);
+        self.results.trace(trace);
     }
 
     /// The task's payload, and what it may ask to be sent.
@@ -395,7 +403,8 @@ impl Job {
     fn complete(&mut self, attempt: AttemptId, winner: LinkId, done: Completed, cluster: Cluster) -> Option<Completed> {
         let task = done.task;
         self.stage.end(task, attempt);
-        for Setback { node, why, .. } in self.decide(task).unwrap_or_default().of_kind(SetbackKind::Unable) {
+        for Setback { node, why, .. } in self.decide(task, cluster.now).unwrap_or_default().of_kind(SetbackKind::Unable)
+        {
             let name = self.results.inputs.get(task.index()).map(|input| self.results.spec.name_of(task, input));
             let why = name.map_or_else(|| why.clone(), |name| format!("{name}: {why}"));
             self.nodes.strike(*node, why, cluster.nodes, cluster.now);
@@ -431,8 +440,9 @@ impl Job {
     }
 
     /// Its other attempts have lost.
-    fn decide(&mut self, task: TaskId) -> Option<History> {
+    fn decide(&mut self, task: TaskId, now: Time) -> Option<History> {
         let history = self.stage.decide(task)?;
+        self.rate.on_ended(now);
         for live in &history.live {
             self.withdraw(live.attempt, task);
         }
@@ -444,9 +454,9 @@ impl Job {
         self.unwanted.entry(attempt).or_default().push(task);
     }
 
-    fn give_up(&mut self, task: TaskId, Setback { node_name: node, why, mut attempt, .. }: Setback) {
+    fn give_up(&mut self, task: TaskId, Setback { node_name: node, why, mut attempt, .. }: Setback, now: Time) {
         attempt.run.attempts = self.attempts(task);
-        if self.decide(task).is_some() {
+        if self.decide(task, now).is_some() {
             self.note_failed(node, why, attempt);
         }
     }
@@ -604,7 +614,7 @@ impl Job {
     /// Does whatever is due. It is called after anything has happened to the job.
     pub fn advance(&mut self, cluster: Cluster) {
         for (task, setback) in self.stage.take_hopeless() {
-            self.give_up(task, setback);
+            self.give_up(task, setback, cluster.now);
         }
         let is_halted = self.results.spec.halt.is_some_and(|most| self.failures >= most);
         if is_halted && self.stage.undecided() > self.stage.running() {

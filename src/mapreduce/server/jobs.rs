@@ -129,12 +129,26 @@ impl Jobs {
         }
     }
 
+    fn open(&self) -> impl Iterator<Item = JobStatus> {
+        self.scheduler.jobs().map(Job::id).chain(self.passing.keys().copied()).filter_map(|job| self.status(job))
+    }
+
+    pub fn policy(&self) -> PolicyName {
+        self.options.policy
+    }
+
     pub fn cluster_status(&self) -> ClusterStatus {
-        let open =
-            self.scheduler.jobs().map(Job::id).chain(self.passing.keys().copied()).filter_map(|job| self.status(job));
-        let mut jobs = Vec::from_iter(open.chain(self.ended.iter().map(|job| job.summary.status.clone())));
+        let mut jobs = Vec::from_iter(self.open().chain(self.ended.iter().map(|job| job.summary.status.clone())));
         jobs.sort_by_key(|job| job.submitted);
-        ClusterStatus { policy: self.options.policy.to_string(), nodes: status::of_nodes(&self.scheduler), jobs }
+        ClusterStatus { policy: self.policy().to_string(), nodes: status::of_nodes(&self.scheduler), jobs }
+    }
+
+    /// The open jobs and then so many ended ones, newest first. Also says how many that leaves out.
+    pub fn latest(&self, ended: usize) -> (Vec<JobStatus>, usize) {
+        let mut jobs = Vec::from_iter(self.open());
+        jobs.sort_by_key(|job| std::cmp::Reverse(job.submitted));
+        jobs.extend(self.ended.latest(ended).map(|job| job.summary.status.clone()));
+        (jobs, self.ended.len().saturating_sub(ended))
     }
 
     // The beginning.

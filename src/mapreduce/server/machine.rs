@@ -14,11 +14,12 @@ use super::refusal::Refusal;
 use super::results::Results;
 use super::status::ProgressLog;
 use super::task_table::TaskTable;
+use super::watch;
 use crate::machine::{LinkEvent, LinkId, Machine};
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    Changes, Chunk, ClientToServer, FileRequest, JobId, JobState, LogPage, RetryId, ServerToClient, ServerToCompute,
-    Stream,
+    Changes, Chunk, ClientToServer, FileRequest, Flow, Interest, JobId, JobState, LogPage, RetryId, ServerToClient,
+    ServerToCompute, Stream, Totals,
 };
 use crate::store::records::{EndedJob, Entry, FileName, Recovered, Reply, Request};
 
@@ -34,6 +35,7 @@ pub struct Server {
     clients: Clients,
     followers: u64,
     log: ProgressLog,
+    totals: Totals,
     now: Time,
     ticked: Time,
     log_due: Time,
@@ -42,8 +44,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(options: Options, recovered: Vec<Recovered>, now: Time) -> Self {
-        let (jobs, (loaded, clients, log, effects)) = (Jobs::new(options, recovered, now), Default::default());
-        Self { jobs, loaded, clients, followers: 0, log, now, ticked: now, log_due: now + LOG_EVERY, effects }
+        let (jobs, (loaded, clients, log, totals, effects)) = (Jobs::new(options, recovered, now), Default::default());
+        Self { jobs, loaded, clients, followers: 0, log, totals, now, ticked: now, log_due: now + LOG_EVERY, effects }
     }
 
     fn tell(&mut self, client: LinkId, message: ServerToClient) {
@@ -68,7 +70,13 @@ impl Server {
                 (job, Awaited::End)
             }
             ClientToServer::ListTasks { job, from, without_done } => (job, Awaited::Tasks { from, without_done }),
-            ClientToServer::ReadLog { job, task, from } => (job, Awaited::Log(task, from)),
+            ClientToServer::ReadLog { job, task, from, last } => (job, Awaited::Log { task, from, last }),
+            ClientToServer::Watch(job, listing) => (job, Awaited::Detail(listing)),
+            ClientToServer::Name(job, tasks) => (job, Awaited::Names(tasks)),
+            ClientToServer::Overview => {
+                self.tell(client, ServerToClient::Overview(watch::overview(&self.jobs, &self.totals).into()));
+                return Ok(());
+            }
             ClientToServer::Status => {
                 let status = self.jobs.cluster_status();
                 self.tell(client, ServerToClient::Status(status));
@@ -98,9 +106,9 @@ impl Server {
                 }
                 return Ok(());
             }
-            ClientToServer::Follow { job, from, timeline } => {
+            ClientToServer::Follow { job, from, interest } => {
                 self.followers += 1;
-                self.clients.attend(client, job).follower = Some((self.followers, Follower::new(from, timeline)));
+                self.attend(client, job).follower = Some((self.followers, Follower::new(from, interest)));
                 self.report_progress(client);
                 return self.serve(client);
             }
@@ -111,8 +119,16 @@ impl Server {
                 return self.serve(client);
             }
         };
-        self.clients.attend(client, job).awaited = Some(awaited);
+        self.attend(client, job).awaited = Some(awaited);
         self.serve(client)
+    }
+
+    /// Forgets what the client wanted of any other job.
+    fn attend(&mut self, client: LinkId, job: JobId) -> &mut ClientState {
+        if self.clients.get_mut(client).is_some_and(|state| state.job != job) {
+            self.drop_client(client);
+        }
+        self.clients.attend(client, job)
     }
 
     fn retry(&mut self, job: JobId, id: RetryId, changes: Changes) -> Result<(), Refusal> {
@@ -145,13 +161,13 @@ impl Server {
     fn serve(&mut self, client: LinkId) -> Result<(), Refusal> {
         self.end_jobs();
         let Some(state) = self.clients.get_mut(client) else { return Ok(()) };
-        let (job, awaited) = (state.job, state.awaited);
+        let (job, awaited) = (state.job, &state.awaited);
         let follower = state.follower.as_ref().map(|(_, follower)| follower);
         let needs_results = |ended: &EndedJob| {
             // Once a ranking is whole, its output is all that there is to say of it.
             let is_plain = ended.summary.status.state == JobState::Done && ended.summary.status.label.ranks;
-            matches!(awaited, Some(Awaited::Tasks { .. } | Awaited::Log(..)))
-                || follower.is_some_and(|it| !is_plain || it.wants_timeline())
+            !matches!(awaited, None | Some(Awaited::Acceptance(_) | Awaited::End))
+                || follower.is_some_and(|it| !is_plain || it.interest == Interest::ResultAndTimeline)
         };
         if !self.jobs.knows(job) {
             return Err(Refusal::Unknown(job));
@@ -177,7 +193,7 @@ impl Server {
     }
 
     fn answer_if_due(&mut self, client: LinkId) -> Result<(), Refusal> {
-        if let Some(&mut ClientState { job, awaited: Some(awaited), .. }) = self.clients.get_mut(client)
+        if let Some(&ClientState { job, awaited: Some(ref awaited), .. }) = self.clients.get(client)
             && let Some(answer) = self.answer(client, job, awaited)?
         {
             self.clients.attend(client, job).awaited = match answer {
@@ -190,9 +206,9 @@ impl Server {
     }
 
     /// Nothing if it is too soon.
-    fn answer(&self, client: LinkId, id: JobId, awaited: Awaited) -> Result<Option<Effect>, Refusal> {
+    fn answer(&self, client: LinkId, id: JobId, awaited: &Awaited) -> Result<Option<Effect>, Refusal> {
         let (running, ended) = (self.jobs.scheduler.job(id), self.jobs.ended(id));
-        let message = match awaited {
+        let message = match *awaited {
             Awaited::Acceptance(_) if ended.is_some() || running.is_some_and(Job::is_accepted) => {
                 Some(ServerToClient::Accepted)
             }
@@ -204,9 +220,13 @@ impl Server {
             Awaited::Tasks { from, without_done } => {
                 self.task_table(id).map(|table| ServerToClient::Tasks(table.page(from, without_done)))
             }
-            Awaited::Log(task, from) => {
+            Awaited::Detail(listing) => self.task_table(id).zip(self.jobs.status(id)).map(|(table, status)| {
+                ServerToClient::Detail(watch::detail(&self.jobs, status, table, listing, self.now).into())
+            }),
+            Awaited::Names(ref tasks) => self.task_table(id).map(|table| ServerToClient::Names(table.names(tasks))),
+            Awaited::Log { task, from, last } => {
                 let Some(table) = self.task_table(id) else { return Ok(None) };
-                match table.log(task, from).ok_or(Refusal::NoSuchTask(id, task.number()))? {
+                match table.log(task, from, last).ok_or(Refusal::NoSuchTask(id, task.number()))? {
                     (page, None) => Some(ServerToClient::Log(page)),
                     (page, Some((stream, extent))) => {
                         let (reader, folder) = (Reader::Log(client, page, stream), table.results.folder.clone());
@@ -267,9 +287,11 @@ impl Server {
                     extents,
                 }),
                 Step::Send(end @ ServerToClient::Ended(_)) => {
+                    if follower.interest != Interest::Look {
+                        self.jobs.amend(job, |ended| (ended.is_collected, ended.is_unreadable) = (true, false));
+                    }
                     state.follower = None;
                     self.effects.push(Effect::ToClient(client, end));
-                    self.jobs.amend(job, |ended| (ended.is_collected, ended.is_unreadable) = (true, false));
                     break;
                 }
                 Step::Send(message) => self.effects.push(Effect::ToClient(client, message)),
@@ -360,7 +382,10 @@ impl Server {
         match reply {
             Reply::Credit { .. } => {}
             Reply::Unwritable(_, why) => self.jobs.scheduler.update(id, |job| job.on_unwritable(why)),
-            Reply::Noted(_, entries) => self.jobs.scheduler.update(id, |job| job.on_noted(entries)),
+            Reply::Noted(_, entries) => {
+                watch::count_results(&entries, &mut self.totals);
+                self.jobs.scheduler.update(id, |job| job.on_noted(entries));
+            }
             Reply::Flushed(_) => self.jobs.scheduler.update(id, |job| job.store().on_flushed()),
             Reply::Verified(_, damaged) => {
                 self.rewind_followers(id);
@@ -436,10 +461,14 @@ impl Machine for Server {
         self.now = now;
         self.jobs.set_time(now);
         match event {
-            Event::Node(node, LinkEvent::Received(message)) => self.jobs.scheduler.on_message(node, message),
+            Event::Node(node, LinkEvent::Received(message)) => {
+                self.totals.count_bytes(Flow::FromNodes, message.data());
+                self.jobs.scheduler.on_message(node, message);
+            }
             Event::Node(node, LinkEvent::Closed(why)) => self.jobs.scheduler.on_lost(node, &why),
             Event::Node(node, LinkEvent::Opened(_)) => self.jobs.scheduler.on_opened(node),
             Event::Client(client, LinkEvent::Received(request)) => {
+                self.totals.count_bytes(Flow::FromClients, request.data());
                 self.or_refuse(client, |it| it.on_request(client, request))
             }
             Event::Client(client, LinkEvent::Closed(_)) => self.drop_client(client),
@@ -451,6 +480,7 @@ impl Machine for Server {
             Event::Read(Reader::Task(attempt), read) => self.jobs.scheduler.on_read(attempt, read),
             Event::Store(reply) => self.on_reply(reply),
             Event::Landed(job, task, landed) => self.jobs.scheduler.update(job, |job| job.on_landed(task, landed)),
+            Event::Sent(flow, bytes) => self.totals.count_bytes(flow, bytes),
             Event::Expect(newcomers) => self.jobs.scheduler.expect(newcomers),
         }
         self.end_jobs();
@@ -465,6 +495,13 @@ impl Machine for Server {
         self.jobs.scheduler.dispatch();
         self.end_jobs();
         self.effects.extend(self.jobs.take_effects());
+        for effect in &self.effects {
+            match effect {
+                Effect::ToNode(_, message) => self.totals.count_bytes(Flow::ToNodes, message.data()),
+                Effect::ToClient(_, message) => self.totals.count_bytes(Flow::ToClients, message.data()),
+                _ => {}
+            }
+        }
         std::mem::take(&mut self.effects)
     }
 

@@ -65,6 +65,7 @@ mod machine;
 mod nodes;
 mod policy;
 mod queue;
+mod rate;
 mod reduction;
 mod refusal;
 mod remains;
@@ -74,7 +75,9 @@ mod source;
 mod stage;
 mod status;
 mod task_table;
+mod traces;
 mod turns;
+mod watch;
 
 pub use effect::{Effect, Event, Newcomers, Reader};
 pub use ended::Retention;

@@ -28,7 +28,7 @@ pub struct Remains {
 }
 
 impl Remains {
-    pub fn new(stop: Stop, results: Results, warnings: Vec<String>, left_running: bool) -> Self {
+    pub fn new(stop: Stop, mut results: Results, warnings: Vec<String>, left_running: bool) -> Self {
         let (earlier_result, is_refused) = (results.before_retry.0, matches!(stop, Stop::Refused));
         let (state, result, error) = match stop {
             Stop::Finished(result) if results.failed == 0 => (JobState::Done, result, None),
@@ -36,7 +36,7 @@ impl Remains {
             Stop::Failed(why) => (JobState::Failed, earlier_result, Some(why)),
             Stop::Cancelled | Stop::Refused => (JobState::Cancelled, earlier_result, None),
         };
-        let pages = results.timeline.chunks(PAGE).enumerate();
+        let pages = results.timeline.make_contiguous().chunks(PAGE).enumerate();
         let timeline =
             pages.map(|(page, traces)| Entry::Timeline { offset: page * PAGE, traces: traces.into() }).collect();
         Self { is_refused, state, result, error, warnings, left_running, timeline, results }

@@ -1,10 +1,12 @@
 //! A job as its journal entries leave it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::messages::Time;
-use crate::messages::mapreduce::{Changes, Failure, Input, JobSpec, NodeTally, RetryId, TaskId, TaskRun, Trace};
+use crate::messages::mapreduce::{
+    Changes, Failure, Input, JobSpec, LISTED, NodeTally, RECENT_TRACES, RetryId, TaskId, TaskRun, Trace,
+};
 use crate::store::records::{Blob, Completed, Entry, FileName};
 use crate::work::path::BytePath;
 use crate::work::process::Usage;
@@ -58,8 +60,12 @@ pub struct Results {
     pub failed: usize,
     /// In the order in which they happened.
     pub notices: Vec<Notice>,
+    /// The notice of each task that has failed.
+    failure_notices: BTreeMap<TaskId, usize>,
+    /// The tasks that took longest, slowest first, with their seconds.
+    slowest: Vec<(f32, TaskId)>,
     pub tallies: Tallies,
-    pub timeline: Vec<Trace>,
+    pub timeline: VecDeque<Trace>,
     pub retries: Vec<RetryId>,
     /// What the latest retry set aside, which stands again if it is cancelled.
     pub before_retry: (Option<Blob>, Vec<Notice>),
@@ -92,8 +98,10 @@ impl Results {
             completed: 0,
             failed: 0,
             notices: Vec::new(),
+            failure_notices: BTreeMap::new(),
+            slowest: Vec::new(),
             tallies: Tallies::default(),
-            timeline: Vec::new(),
+            timeline: VecDeque::new(),
             retries: Vec::new(),
             before_retry: (None, Vec::new()),
             unused_file: 1,
@@ -113,6 +121,7 @@ impl Results {
                 let node = self.tallies.index_of(&node);
                 for done in tasks {
                     self.record(&done, node, MapResult::Done { output: done.output });
+                    self.rank_by_time(done.task, done.run.seconds);
                     self.notify(Notice { errors: done.errors, failure: None, is_provisional: false });
                     if self.spec.is_unordered {
                         self.finishing_order.push(done.task);
@@ -123,6 +132,7 @@ impl Results {
                 let tally = self.tallies.index_of(&node);
                 self.record(&attempt, tally, MapResult::Failed);
                 let failure = Failure { task, path: self.spec.name_of(task, &self.inputs[task.index()]), node, error };
+                self.failure_notices.insert(task, self.notices.len());
                 self.notify(Notice { errors, failure: Some(failure), is_provisional: true });
             }
             Entry::Failed { .. } => {}
@@ -156,7 +166,32 @@ impl Results {
         for failure in set_aside.iter().filter_map(|notice| notice.failure.as_ref()) {
             self.set(failure.task, MapResult::Open);
         }
+        self.failure_notices.clear();
         self.before_retry = (result, set_aside);
+    }
+
+    fn rank_by_time(&mut self, task: TaskId, seconds: f32) {
+        if self.slowest.get(LISTED - 1).is_none_or(|&(least, _)| seconds > least) {
+            self.slowest.retain(|&(_, ranked)| ranked != task);
+            self.slowest.insert(self.slowest.partition_point(|&(longer, _)| longer >= seconds), (seconds, task));
+            self.slowest.truncate(LISTED);
+        }
+    }
+
+    pub fn slowest(&self) -> impl Iterator<Item = TaskId> {
+        self.slowest.iter().map(|&(_, task)| task)
+    }
+
+    /// In input order.
+    pub fn failures_from(&self, task: TaskId) -> impl Iterator<Item = &Failure> {
+        self.failure_notices.range(task..).filter_map(|(_, &notice)| self.notices.get(notice)?.failure.as_ref())
+    }
+
+    pub fn trace(&mut self, trace: Trace) {
+        if self.timeline.len() >= RECENT_TRACES && !self.spec.timeline {
+            self.timeline.pop_front();
+        }
+        self.timeline.push_back(trace);
     }
 
     fn record(&mut self, &Completed { task, output, errors, run, .. }: &Completed, node: usize, result: MapResult) {
@@ -256,8 +291,12 @@ pub struct Tallies {
 }
 
 impl Tallies {
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
     pub fn index_of(&mut self, name: &str) -> usize {
-        if let Some(&index) = self.by_name.get(name) {
+        if let Some(index) = self.find(name) {
             return index;
         }
         self.by_name.insert(name.into(), self.all.len());

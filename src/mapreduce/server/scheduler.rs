@@ -15,12 +15,12 @@ use super::policy::{Measurement, News, Placement, Policy, Standing, weight};
 use super::remains::Remains;
 use super::results::Results;
 use super::stage::StageKind;
+use super::traces::{Ending, Stretch};
 use super::turns::Turns;
 use crate::machine::LinkId;
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    Assignment, AttemptEnd, AttemptId, AttemptKind, ComputeToServer, Introduction, JobId, Order, Report,
-    ServerToCompute, TaskId, Trace,
+    Assignment, AttemptId, AttemptTotals, ComputeToServer, Introduction, JobId, Order, Report, ServerToCompute, TaskId,
 };
 use crate::store::records::{Ordered, Request, Supply};
 use crate::work::Resources;
@@ -41,6 +41,7 @@ pub struct Scheduler {
     /// The ended jobs whose commands may still be running. A retry waits for them.
     stopping: BTreeMap<JobId, Stopping>,
     ended: Vec<(JobId, Remains)>,
+    pub totals: AttemptTotals,
     effects: Vec<Effect>,
 }
 
@@ -60,8 +61,8 @@ struct Stopping {
 impl Scheduler {
     pub fn new(policy: Box<dyn Policy>, notes_starts: bool, now: Time) -> Self {
         let manner = Manner { notes_starts, ..policy.manner() };
-        let (nodes, jobs, attempts, last_attempt, turns, stopping, ended, effects) = Default::default();
-        Self { policy, manner, now, nodes, jobs, attempts, last_attempt, turns, stopping, ended, effects }
+        let (nodes, jobs, attempts, last_attempt, turns, stopping, ended, totals, effects) = Default::default();
+        Self { policy, manner, now, nodes, jobs, attempts, last_attempt, turns, stopping, ended, totals, effects }
     }
 
     pub fn set_time(&mut self, now: Time) {
@@ -78,6 +79,15 @@ impl Scheduler {
 
     pub fn jobs(&self) -> impl ExactSizeIterator<Item = &Job> {
         self.jobs.values().map(|running| &running.job)
+    }
+
+    pub fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
+        self.attempts.get(&id)
+    }
+
+    /// Oldest first.
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.values()
     }
 
     pub fn is_shunned(&self, job: JobId) -> bool {
@@ -113,7 +123,7 @@ impl Scheduler {
         self.effects.extend(job.store().take_requests().into_iter().map(Effect::Store));
         self.effects.extend(job.take_returned().into_iter().map(|it| Effect::Land(it.into())));
         for (attempt, tasks) in job.take_unwanted() {
-            if let Some((node, _)) = self.close(attempt, tasks.clone(), AttemptEnd::Dropped) {
+            if let Some((node, _)) = self.close(attempt, tasks.clone(), Ending::Dropped) {
                 self.send(node, ServerToCompute::Cancel { attempt, tasks });
             }
         }
@@ -294,7 +304,7 @@ impl Scheduler {
 
     fn interrupt(&mut self, id: AttemptId, tasks: Vec<TaskId>, how: Interruption) {
         let job = self.attempts[&id].job;
-        let end = if how == Interruption::Rejected { AttemptEnd::Rejected } else { AttemptEnd::Dropped };
+        let end = if how == Interruption::Rejected { Ending::Rejected } else { Ending::Dropped };
         let Some((node, share)) = self.close(id, tasks, end) else { return };
         let rejected = if how == Interruption::Rejected { share.len() as u64 } else { 0 };
         if let Some(node) = self.nodes.get_mut(node) {
@@ -315,6 +325,7 @@ impl Scheduler {
     fn on_stalled(&mut self, id: AttemptId, tasks: Vec<TaskId>) {
         let Attempt { job, node, .. } = self.attempts[&id];
         let tasks = self.change_attempt(id, |attempt| attempt.stall(tasks)).unwrap_or_default();
+        self.totals.delayed += tasks.len() as u64;
         self.policy.on_news(job, node, News::Stalled { tasks: tasks.len() }, self.now);
         self.straggle(job, id, tasks, Pace::Stalled);
     }
@@ -331,7 +342,7 @@ impl Scheduler {
     fn on_finished(&mut self, id: AttemptId, report: &Report) {
         let Attempt { job: job_id, is_reduce, .. } = self.attempts[&id];
         let reported = report.split().map(|(outcome, _)| outcome.task).collect();
-        let Some((node, share)) = self.close(id, reported, AttemptEnd::Finished) else { return };
+        let Some((node, share)) = self.close(id, reported, Ending::Reported(report)) else { return };
         let Some(Running { job, .. }) = self.jobs.get_mut(&job_id) else { return };
         let completed = job.on_report(id, node, report, Cluster { now: self.now, nodes: &self.nodes });
         // A task that failed, or was withdrawn, took an unknown part of the time.
@@ -431,6 +442,9 @@ impl Scheduler {
         let claim =
             job.nodes().requirement().needs.cpus as usize * if (reserved.cpus as usize) < *threads { 2 } else { 1 };
         job.tally(name).1.attempts += tasks.len() as u64;
+        if rivals > 0 {
+            self.totals.backups += tasks.len() as u64;
+        }
         if job.enrol(node) {
             jobs.insert(job_id);
             self.effects.push(Effect::ToNode(node, ServerToCompute::Describe(job_id, job.results().spec.clone())));
@@ -469,23 +483,16 @@ impl Scheduler {
     }
 
     /// Takes tasks off an attempt, and returns its node and those that it had. The job has yet to be told.
-    fn close(&mut self, id: AttemptId, tasks: Vec<TaskId>, ended: AttemptEnd) -> Option<(LinkId, Share)> {
-        let &Attempt { job, node, since, rivals, is_reduce, .. } = self.attempts.get(&id)?;
-        let (share, emptied) = self.change_attempt(id, |attempt| {
-            let share = attempt.take(tasks);
-            let emptied = [(&share.prompt, &attempt.prompt), (&share.stalled, &attempt.stalled)];
-            let emptied = emptied.map(|(taken, left)| !taken.is_empty() && left.is_empty());
-            (share, emptied)
-        })?;
-        let (job, name) = (&mut self.jobs.get_mut(&job)?.job, &self.nodes.get(node)?.name);
-        for stalled in [false, true].into_iter().filter(|&stalled| emptied[usize::from(stalled)]) {
-            if job.results().spec.timeline {
-                let [start, end] =
-                    [since, self.now].map(|time| time.saturating_sub(job.results().submitted).as_secs_f32());
-                let (kind, (node, _)) =
-                    (AttemptKind { reduce: is_reduce, backup: rivals > 0, stalled }, job.tally(name));
-                job.trace(Trace { node, start, end, kind, ended });
-            }
+    fn close(&mut self, id: AttemptId, tasks: Vec<TaskId>, ending: Ending) -> Option<(LinkId, Share)> {
+        let attempt @ &Attempt { job: job_id, node, .. } = self.attempts.get(&id)?;
+        let job = &mut self.jobs.get_mut(&job_id)?.job;
+        let (tally, _) = job.tally(&self.nodes.get(node)?.name);
+        let stretch = Stretch::of(attempt, tally, job.results().submitted, self.now);
+        let share = self.change_attempt(id, |attempt| attempt.take(tasks))?;
+        ending.count(share.len(), &mut self.totals);
+        let job = &mut self.jobs.get_mut(&job_id)?.job;
+        for trace in stretch.of_ended(&share, ending) {
+            job.trace(trace);
         }
         Some((node, share))
     }

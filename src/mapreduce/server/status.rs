@@ -29,12 +29,13 @@ pub fn of_results(id: JobId, results: &Results, state: JobState, now: Time) -> J
         hindrance: None,
         submitted: results.submitted,
         elapsed: now.saturating_sub(results.submitted),
+        rate: None,
     }
 }
 
 pub fn of_job(scheduler: &Scheduler, job: &Job, now: Time) -> JobStatus {
-    let (running, hindrance) = (job.stage().running(), hindrance(scheduler, job, now));
-    JobStatus { running, hindrance, ..of_results(job.id(), job.results(), JobState::Running, now) }
+    let (running, hindrance, rate) = (job.stage().running(), hindrance(scheduler, job, now), job.rate().a_second(now));
+    JobStatus { running, hindrance, rate, ..of_results(job.id(), job.results(), JobState::Running, now) }
 }
 
 fn hindrance(scheduler: &Scheduler, job: &Job, now: Time) -> Option<Hindrance> {

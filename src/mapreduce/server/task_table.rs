@@ -1,12 +1,19 @@
 //! Describes single tasks to people: their rows, and their logs.
 
+use std::collections::BTreeSet;
+
 use super::cluster::Cluster;
 use super::job::Job;
 use super::results::{MapResult, Results};
 use crate::messages::mapreduce::{
-    CHUNK, LogCursor, LogPage, PAGE, Stream, TaskId, TaskPage, TaskRow, TaskRun, TaskState, page_length,
+    CHUNK, Input, LISTED, Listing, LogCursor, LogPage, PAGE, Stream, TaskId, TaskPage, TaskRow, TaskRun, TaskState,
+    page_length,
 };
 use crate::store::records::{Blob, Completed, Extent, FileName};
+
+/// How many bytes of a task's arguments are shown in a list, and on its own.
+pub const SHORT_ARGUMENTS: usize = 200;
+const LONG_ARGUMENTS: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 pub struct TaskTable<'a> {
@@ -48,16 +55,53 @@ impl TaskTable<'_> {
         let is_wanted = |task: &TaskId| !(without_done && matches!(maps[task.index()], MapResult::Done { .. }));
         let mut tasks = Vec::from_iter((from.0..maps.len() as u32).map(TaskId).filter(is_wanted).take(PAGE));
         tasks.truncate(page_length(tasks.iter().map(|task| &inputs[task.index()])));
-        let row = |task: TaskId| {
-            let (state, latest) = self.state(task);
-            let (node, run) = latest.map(|(node, attempt)| (node, attempt.run)).unzip();
-            TaskRow { task, input: inputs[task.index()].clone(), state, node, run: run.unwrap_or_default() }
+        let rows = tasks.into_iter().map(|task| self.row(task, inputs[task.index()].clone())).collect();
+        TaskPage { spec: (from == TaskId(0)).then(|| spec.clone()), rows }
+    }
+
+    fn row(&self, task: TaskId, input: Input) -> TaskRow {
+        let (state, latest) = self.state(task);
+        let (node, run) = latest.map(|(node, attempt)| (node, attempt.run)).unzip();
+        TaskRow { task, input, state, node, run: run.unwrap_or_default() }
+    }
+
+    /// Each row comes with why its task failed. `running` are the tasks that have been running longest.
+    pub fn list(&self, listing: Listing, running: impl Iterator<Item = TaskId>) -> Vec<(TaskRow, Option<String>)> {
+        let failed_from = |from| self.results.failures_from(from).map(|failure| failure.task);
+        let listed = |most_bytes| {
+            move |task: TaskId| {
+                let input = self.results.inputs.get(task.index())?.abridged(most_bytes);
+                let failure = self.results.failures_from(task).next().filter(|failure| failure.task == task);
+                Some((self.row(task, input), failure.map(|failure| failure.error.clone())))
+            }
         };
-        TaskPage { spec: (from == TaskId(0)).then(|| spec.clone()), rows: tasks.into_iter().map(row).collect() }
+        let brief = listed(SHORT_ARGUMENTS);
+        match listing {
+            Listing::One(task) => Vec::from_iter(listed(LONG_ARGUMENTS)(task)),
+            Listing::AllFrom(TaskId(from)) => (from..=u32::MAX).map(TaskId).take(LISTED).filter_map(brief).collect(),
+            Listing::FailedFrom(from) => failed_from(from).take(LISTED).filter_map(brief).collect(),
+            Listing::Notable => {
+                let candidates = BTreeSet::from_iter(self.results.slowest().chain(running));
+                let mut slow = Vec::from_iter(candidates.into_iter().filter_map(brief));
+                slow.sort_by(|(a, _), (b, _)| b.run.seconds.total_cmp(&a.run.seconds));
+                let failed = failed_from(TaskId(0)).take(LISTED / 2).filter_map(brief);
+                failed.chain(slow.into_iter().filter(|(_, error)| error.is_none())).take(LISTED).collect()
+            }
+        }
+    }
+
+    pub fn names(&self, tasks: &[TaskId]) -> Vec<Option<Input>> {
+        let name = |task: &TaskId| Some(self.results.inputs.get(task.index())?.abridged(SHORT_ARGUMENTS));
+        tasks.iter().take(PAGE).map(name).collect()
     }
 
     /// The next page of a task's log but for its chunk, and what to read for that. Nothing if there is no such task.
-    pub fn log(&self, task: TaskId, LogCursor(mut cursor): LogCursor) -> Option<(LogPage, Option<(Stream, Extent)>)> {
+    pub fn log(
+        &self,
+        task: TaskId,
+        LogCursor(mut cursor): LogCursor,
+        last: u64,
+    ) -> Option<(LogPage, Option<(Stream, Extent)>)> {
         self.results.maps.get(task.index())?;
         let (state, latest) = self.state(task);
         let Completed { mut output, errors, .. } = latest.map_or(Completed::bare(task), |(_, attempt)| attempt);
@@ -70,6 +114,7 @@ impl TaskTable<'_> {
             if std::mem::replace(which, identity(&blob)) != *which {
                 *had = 0;
             }
+            *had = blob.checksum.length.saturating_sub(last).max(*had);
             let length = blob.checksum.length.saturating_sub(*had).min(CHUNK as u64) as usize;
             if length > 0 {
                 unread = Some((stream, Extent { file: blob.file, offset: blob.offset + *had, length }));

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{FileAnswer, FileRequest};
+use super::files::{FileAnswer, FileRequest, data_in};
 use super::job::{Changes, Input, JobId, JobSpec, RetryId, TaskId};
 use super::sight::Origin;
-use super::summary::{Failure, JobStatus, Summary, Trace};
+use super::summary::{Failure, JobStatus, Summary};
 use super::tasks::{LogCursor, LogPage, TaskPage};
+use super::trace::Trace;
 use super::transfer::{Checksum, Chunk, MESSAGE_COST, Stream};
+use super::watch::{JobDetail, Listing, NodeStatus, Overview};
 use crate::work::path::BytePath;
 
 /// The most inputs, or traces, in one message.
@@ -50,12 +52,19 @@ pub enum ClientToServer {
         from: TaskId,
         without_done: bool,
     },
-    /// Answered by `Log`.
+    /// Answered by `Log`, which passes over all but the `last` so many bytes of each stream.
     ReadLog {
         job: JobId,
         task: TaskId,
         from: LogCursor,
+        last: u64,
     },
+    /// Answered by `Overview`.
+    Overview,
+    /// Answered by `Detail`.
+    Watch(JobId, Listing),
+    /// Answered by `Names`, for up to a [`PAGE`] of tasks.
+    Name(JobId, Vec<TaskId>),
     /// Answered by `Stopped`.
     Cancel(JobId),
     Status,
@@ -66,9 +75,29 @@ pub enum ClientToServer {
     Follow {
         job: JobId,
         from: Position,
-        timeline: bool,
+        interest: Interest,
     },
     Credit(usize),
+}
+
+impl ClientToServer {
+    /// The bytes of tasks' data in it.
+    pub fn data(&self) -> usize {
+        match self {
+            Self::Files(_, FileRequest::Upload(_, fragments)) => data_in(fragments),
+            Self::Files(_, FileRequest::Piece { bytes, .. }) => bytes.len(),
+            _ => 0,
+        }
+    }
+}
+
+/// Why a client follows a job.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Interest {
+    Result,
+    ResultAndTimeline,
+    /// It only looks at the result, which is then still waiting to be collected.
+    Look,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +119,10 @@ pub enum ServerToClient {
     /// The job has ended, perhaps by itself.
     Stopped(JobStatus),
     Status(ClusterStatus),
+    Overview(Box<Overview>),
+    Detail(Box<JobDetail>),
+    /// The start of each task's input. A reduce task has none.
+    Names(Vec<Option<Input>>),
     Files(FileAnswer),
     Refused(String),
 
@@ -101,6 +134,15 @@ pub enum ServerToClient {
 }
 
 impl ServerToClient {
+    /// The bytes of tasks' data in it.
+    pub fn data(&self) -> usize {
+        match self {
+            Self::Chunk(chunk) => chunk.bytes.len(),
+            Self::Files(FileAnswer::Returned(_, fragments, _)) => data_in(fragments),
+            _ => 0,
+        }
+    }
+
     /// The credit that it takes. Answers to requests take none.
     pub fn cost(&self) -> usize {
         match self {
@@ -141,19 +183,4 @@ pub struct ClusterStatus {
     pub nodes: Vec<NodeStatus>,
     /// Oldest first.
     pub jobs: Vec<JobStatus>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct NodeStatus {
-    pub name: String,
-    pub threads: usize,
-    /// The tasks that it holds now.
-    pub running: usize,
-    pub completed: u64,
-    pub rejected: u64,
-    pub load_probability: f64,
-    /// The time on a thread of each task that it has finished.
-    pub average_seconds: Option<f64>,
-    /// Why it takes no work, or none of some job's.
-    pub note: Option<String>,
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Fetching, Fragment, Order};
+use super::files::{Fetching, Fragment, Order, data_in};
 use super::job::{AttemptId, Input, JobId, JobSpec, TaskId};
 use super::transfer::{Chunk, MESSAGE_COST};
 use crate::messages::numbers::{Slots, Threads};
@@ -35,6 +35,17 @@ pub enum ServerToCompute {
     Refused(String),
 }
 
+impl ServerToCompute {
+    /// The bytes of tasks' data in it.
+    pub fn data(&self) -> usize {
+        match self {
+            Self::Input(_, bytes) => bytes.len(),
+            Self::Parcel(fragments) => data_in(fragments),
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ComputeToServer {
     Join(Introduction),
@@ -62,6 +73,15 @@ pub enum ComputeToServer {
 }
 
 impl ComputeToServer {
+    /// The bytes of tasks' data in it.
+    pub fn data(&self) -> usize {
+        match self {
+            Self::Chunk(_, _, chunk) => chunk.bytes.len(),
+            Self::Finished(_, report) => report.tails.len(),
+            _ => 0,
+        }
+    }
+
     /// The credit that it takes.
     pub fn cost(&self) -> usize {
         match self {

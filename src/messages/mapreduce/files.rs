@@ -99,6 +99,11 @@ impl Fragment {
     }
 }
 
+/// The bytes of files' contents.
+pub fn data_in(fragments: &[Fragment]) -> usize {
+    fragments.iter().map(|fragment| if let Fragment::Bytes(bytes) = fragment { bytes.len() } else { 0 }).sum()
+}
+
 /// Which of a task's files a node lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Scope {

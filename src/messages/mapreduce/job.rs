@@ -5,6 +5,7 @@ use std::fs::Metadata;
 use std::str::FromStr;
 use std::time::Duration;
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::sight::{Origin, Sight};
@@ -90,6 +91,20 @@ impl Input {
         let (size, fingerprint) = file.map(|file| (file.len(), Fingerprint::of_file(file))).unwrap_or_default();
         Self { arguments: path, size, fingerprint, piece: None }
     }
+
+    /// For showing: with about `most` bytes of its arguments, and dots for the rest.
+    pub fn abridged(&self, most: usize) -> Self {
+        Self { arguments: abridged(self.arguments.as_bytes(), most).into(), piece: self.piece.clone(), ..*self }
+    }
+}
+
+/// It does not cut a character in two.
+fn abridged(text: &[u8], most: usize) -> Vec<u8> {
+    if text.len() <= most {
+        return text.into();
+    }
+    let end = (0..most).rfind(|&at| text[at] & 0xc0 != 0x80).unwrap_or(0);
+    [&text[..end], b"..."].concat()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,7 +122,7 @@ pub struct JobSpec {
     pub backups: bool,
     /// How often a task that ran and failed is run again.
     pub retries: u32,
-    /// Whether to record every attempt.
+    /// Whether to keep every attempt's trace, and not only the latest.
     pub timeline: bool,
     /// The submitter's `--output` and `--format`, for hints.
     pub output: Option<BytePath>,
@@ -169,11 +184,7 @@ impl JobSpec {
         } else if self.work.is_of_files() {
             return input.arguments.clone();
         }
-        let mut values = Vec::from_iter(values_of(&input.arguments).take(NAME_BYTES)).join(&b' ');
-        if input.arguments.as_bytes().len() > NAME_BYTES {
-            let end = (0..NAME_BYTES.min(values.len())).rfind(|&at| values[at] & 0xc0 != 0x80).unwrap_or(0);
-            values.splice(end.., *b"...");
-        }
+        let values = abridged(input.arguments.as_bytes(), NAME_BYTES).replace(b"\0", b" ");
         [format!("task {} (", task.number()).as_bytes(), &values, b")"].concat().into()
     }
 

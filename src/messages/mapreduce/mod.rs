@@ -7,7 +7,9 @@ mod job;
 mod sight;
 mod summary;
 mod tasks;
+mod trace;
 mod transfer;
+mod watch;
 
 pub use client::*;
 pub use compute::*;
@@ -16,4 +18,6 @@ pub use job::*;
 pub use sight::*;
 pub use summary::*;
 pub use tasks::*;
+pub use trace::*;
 pub use transfer::*;
+pub use watch::*;

@@ -45,6 +45,20 @@ pub struct JobStatus {
     pub hindrance: Option<Hindrance>,
     pub submitted: Time,
     pub elapsed: Duration,
+    /// How many tasks have lately ended in a second, once that is known.
+    pub rate: Option<f64>,
+}
+
+impl JobStatus {
+    /// The map tasks that have their result, or have failed for good.
+    pub fn ended(&self) -> usize {
+        self.completed + self.failed
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        let rate = self.rate.filter(|_| self.is_whole && self.ended() < self.files)?;
+        Duration::try_from_secs_f64((self.files - self.ended()) as f64 / rate).ok()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -96,32 +110,4 @@ pub struct Failure {
     pub node: String,
     /// What went wrong there.
     pub error: String,
-}
-
-/// One attempt, for the timeline.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trace {
-    /// An index into [`Summary::nodes`].
-    pub node: usize,
-    /// Seconds since the job was submitted.
-    pub start: f32,
-    pub end: f32,
-    pub kind: AttemptKind,
-    pub ended: AttemptEnd,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct AttemptKind {
-    pub reduce: bool,
-    pub backup: bool,
-    /// Its node holds it off the thread pool.
-    pub stalled: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum AttemptEnd {
-    Finished,
-    Rejected,
-    /// Cancelled, handed back, or lost with its node.
-    Dropped,
 }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::glimpses::Glimpses;
 use super::output::Output;
 use super::queue::Queue;
 use super::state::{Effect, Event, RingNode, Successor};
 use crate::machine::{BOTH_ENDS_KNOW, LinkEvent, Machine};
 use crate::messages::Time;
-use crate::messages::ring::{RegistryToRing, RingToRegistry, RingToRing, Wiring};
+use crate::messages::ring::{Glimpse, RegistryToRing, RingToRegistry, RingToRing, Wiring};
 
 impl RingNode {
     fn exit(&mut self, result: Result<(), String>) {
@@ -63,9 +64,19 @@ impl RingNode {
 
     fn rewire(&mut self, wiring: Option<Wiring>) {
         (self.wiring, self.successor, self.round) = (wiring, Successor::None, None);
+        self.glimpses = wiring.filter(|wiring| wiring.is_watched).map(|_| Glimpses::default());
         self.counts.clear();
         self.outbox.clear();
         self.effects.push(Effect::Call(wiring.map(|wiring| wiring.successor)));
+    }
+
+    fn give_a_glimpse(&mut self, now: Time) {
+        let Some(glimpses) = &mut self.glimpses else { return };
+        let round = self.round.as_ref().map(|round| round.orders.from);
+        let current = Glimpse { round, own: self.queue.movable(), received: self.queue.unmovable(), gifts: Vec::new() };
+        if let Some(glimpse) = glimpses.next(current, now) {
+            self.report(RingToRegistry::Glimpse(glimpse));
+        }
     }
 
     fn on_successor(&mut self, now: Time, event: LinkEvent<RingToRing>) {
@@ -136,11 +147,12 @@ impl Machine for RingNode {
                 }));
             }
         }
+        self.give_a_glimpse(now);
         std::mem::take(&mut self.effects)
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.output.flows_at()
+        self.output.flows_at().into_iter().chain(self.glimpses.as_ref().and_then(Glimpses::deadline)).min()
     }
 }
 

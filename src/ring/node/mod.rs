@@ -17,6 +17,7 @@
 //! holds, and waits for orders. These bring any tasks that nobody holds, and begin the current round
 //! again from step 1, with whatever is in each queue. Starting and resuming are the same message.
 
+mod glimpses;
 mod machine;
 mod output;
 pub mod plan;

@@ -3,7 +3,7 @@
 use super::plan::{self, Transfer};
 use super::state::{Effect, Pull, RingNode, Round};
 use crate::messages::Time;
-use crate::messages::ring::{Count, Note, Orders, RingToRegistry, Wiring, count_tasks};
+use crate::messages::ring::{Count, Gift, Note, Orders, RingToRegistry, Wiring, count_tasks};
 
 /// Easy tasks go to a thread several at a time, so that mining costs more than handing them over.
 const MOST_AT_A_TIME: u64 = 16;
@@ -64,7 +64,11 @@ impl RingNode {
 
     fn give(&mut self, round: u32, to: usize, tasks: u64, pulled: bool) {
         if let Some(receiver) = self.counts.get(&round).and_then(|counts| counts.get(&to)) {
-            self.outbox.push(Note::Batch { to, pulled, spans: self.queue.give(tasks, receiver.address) });
+            let spans = self.queue.give(tasks, receiver.address);
+            if let Some(glimpses) = &mut self.glimpses {
+                glimpses.on_gift(Gift { to: receiver.address, tasks: count_tasks(&spans), is_pulled: pulled });
+            }
+            self.outbox.push(Note::Batch { to, pulled, spans });
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rand::{RngExt, SeedableRng};
 
+use super::glimpses::Glimpses;
 use super::output::Output;
 use super::queue::Queue;
 use crate::machine::{LinkEvent, Rng};
@@ -64,6 +65,8 @@ pub struct RingNode {
     pub(super) on_pool: usize,
     pub(super) throughput: Throughput,
     pub(super) output: Output,
+    /// While it is wired by a registry that is watched.
+    pub(super) glimpses: Option<Glimpses>,
     pub(super) queue: Queue,
     pub(super) last_generated: u32,
     pub(super) round: Option<Round>,
@@ -86,6 +89,7 @@ impl RingNode {
             on_pool: 0,
             throughput: Throughput::default(),
             output: Output::Flowing,
+            glimpses: None,
             queue: Queue::default(),
             last_generated: 0,
             round: None,

@@ -6,6 +6,7 @@
 
 mod accounts;
 mod command;
+mod observer;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -13,11 +14,12 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::machine::{LinkEvent, LinkId, Machine};
-use crate::messages::ring::{Balance, Epoch, Ledger, Orders, RegistryToRing, RingToRegistry, Row, Wiring};
+use crate::messages::ring::{Balance, Epoch, Ledger, Orders, RegistryToRing, RingToRegistry, Row, Wiring, count_tasks};
 use crate::messages::{RingSize, Rounds, Threads, Time};
 use crate::work::mining::Difficulty;
 use accounts::Accounts;
 pub use command::{Command, HELP};
+pub use observer::{Batch, Observer, Phase, Picture, Turn};
 
 /// With no number of nodes to wait for, an unattended run starts when none has come for this long.
 const QUIET: Duration = Duration::from_secs(2);
@@ -28,6 +30,8 @@ pub struct Options {
     pub unattended: bool,
     pub difficulty: Difficulty,
     pub balance: Balance,
+    /// Whether someone may ask for a [`Picture`].
+    pub is_watched: bool,
 }
 
 pub enum Event {
@@ -92,6 +96,12 @@ struct Run {
     ordered: bool,
 }
 
+impl Run {
+    fn rows(&self) -> Vec<(SocketAddr, Row)> {
+        self.nodes.iter().map(|&node| (node, self.accounts.row(node))).collect()
+    }
+}
+
 enum Activity {
     Idle,
     Gathering(Threads),
@@ -111,6 +121,10 @@ pub struct Registry {
     needs_wiring: bool,
     next_round: u32,
     activity: Activity,
+    /// The run that has ended, and how, until the next command that changes anything.
+    last_run: Option<(Run, Phase)>,
+    observer: Observer,
+    now: Time,
     effects: Vec<Effect>,
 }
 
@@ -128,12 +142,32 @@ impl Registry {
             needs_wiring: false,
             next_round: 1,
             activity: Activity::Idle,
+            last_run: None,
+            observer: Observer::default(),
+            now,
             effects: Vec::new(),
         }
     }
 
+    pub fn picture(&self, now: Time) -> Picture {
+        let (phase, run) = match (&self.activity, &self.last_run) {
+            (Activity::Running(run), _) if run.ordered => (Phase::Running, Some(run)),
+            (Activity::Running(run), _) => (Phase::Repairing, Some(run)),
+            (Activity::Wiring, _) => (Phase::Wiring, None),
+            (Activity::Idle, Some((run, ended))) => (*ended, Some(run)),
+            (Activity::Idle, None) if !self.ring.is_empty() => (Phase::Ready, None),
+            (Activity::Idle | Activity::Gathering(_), _) => (Phase::Gathering, None),
+        };
+        let registered = || self.nodes.values().map(|node| (node.address, Row::default())).collect();
+        let (nodes, rounds) = run.map_or_else(|| (registered(), 0..0), |run| (run.rows(), run.rounds.clone()));
+        Picture { phase, now, nodes, rounds, seen: self.observer.clone() }
+    }
+
     fn answer(&mut self, answer: Answer) {
-        self.activity = Activity::Idle;
+        if let Activity::Running(run) = std::mem::replace(&mut self.activity, Activity::Idle) {
+            let ended = if matches!(answer, Answer::Table(_)) { Phase::Finished } else { Phase::Failed };
+            self.last_run = Some((run, ended));
+        }
         self.effects.push(Effect::Answer(answer));
     }
 
@@ -148,10 +182,13 @@ impl Registry {
                         QUIET.as_secs()
                     );
                 }
-                self.activity = Activity::Gathering(threads);
+                (self.activity, self.last_run) = (Activity::Gathering(threads), None);
             }
             Command::Start(rounds) => match self.start(now, rounds) {
-                Ok(run) => self.activity = Activity::Running(run),
+                Ok(run) => {
+                    self.observer.on_start();
+                    self.activity = Activity::Running(run);
+                }
                 Err(why) => self.answer(Answer::Refused(why.into())),
             },
             Command::List => {
@@ -215,6 +252,7 @@ impl Registry {
         self.callers.remove(&link);
         let Some(Node { address, .. }) = self.nodes.remove(&link) else { return };
         tracing::warn!("lost node {address} ({why})");
+        self.observer.on_lost(address, why, self.now);
         if self.ring.extract_if(.., |member| member.link == link).count() > 0 {
             self.needs_wiring = true;
             if let Activity::Running(run) = &mut self.activity {
@@ -245,9 +283,11 @@ impl Registry {
             RingToRegistry::RoundDone { round, ledger } => {
                 if let Activity::Running(run) = &mut self.activity {
                     run.accounts.credit(member.address, &ledger);
+                    self.observer.on_round_done(member.address, round, &ledger);
                     member.finished = run.ordered && round == run.rounds.end - 1;
                 }
             }
+            RingToRegistry::Glimpse(glimpse) => self.observer.on_glimpse(member.address, glimpse, self.now),
             _ => {}
         }
     }
@@ -285,11 +325,13 @@ impl Registry {
                 address: member.address,
                 successor,
                 threads,
+                is_watched: self.options.is_watched,
             };
             self.effects.push(Effect::Send(member.link, RegistryToRing::Wire(wiring)));
         }
         if let Activity::Running(run) = &mut self.activity {
             tracing::info!("repairing the ring, with {size} nodes");
+            self.observer.note(format!("Wired the ring anew, with {size} nodes"), self.now);
             run.ordered = false;
         }
     }
@@ -309,6 +351,9 @@ impl Registry {
                 run.accounts.hand(&span, heir);
                 orphans.entry(heir).or_default().push(span);
             }
+        }
+        for (heir, spans) in &orphans {
+            self.observer.note(format!("{heir} took over {} tasks that nobody held", count_tasks(spans)), self.now);
         }
         for member in &mut self.ring {
             let orders = Orders {
@@ -338,6 +383,7 @@ impl Machine for Registry {
     type Effect = Effect;
 
     fn step(&mut self, now: Time, event: Event) {
+        self.now = now;
         match event {
             Event::Command(command) => self.on_command(now, command),
             Event::Node(link, LinkEvent::Opened(ends)) => drop(self.callers.insert(link, ends.remote.ip())),
@@ -386,8 +432,7 @@ impl Machine for Registry {
             Activity::Wiring if all_wired => self.answer(Answer::Wired(self.ring.len())),
             Activity::Running(run) if all_wired && !run.ordered => self.give_orders(),
             Activity::Running(run) if self.ring.iter().all(|member| member.finished) && run.ordered => {
-                let rows = run.nodes.iter().map(|&node| (node, run.accounts.row(node))).collect();
-                self.answer(Answer::Table(Table { rows, elapsed: now - run.began }));
+                self.answer(Answer::Table(Table { rows: run.rows(), elapsed: now - run.began }));
             }
             _ => {}
         }

@@ -331,36 +331,42 @@ impl From<Blob> for records::Blob {
     }
 }
 
-/// The node, the start and the end; whether it was a reduce, a backup, and stalled; and how it ended.
+/// The node, the start and the end; the first task, and how many; their fate; and whether it was a backup, and a reduce.
 #[derive(Serialize, Deserialize)]
-pub struct Trace(pub usize, pub f32, pub f32, pub [bool; 3], pub AttemptEnd);
+pub struct Trace(usize, f32, f32, u32, u32, Fate, bool, bool);
 
 #[derive(Serialize, Deserialize)]
-pub enum AttemptEnd {
-    Finished,
+enum Fate {
+    Delayed,
+    Done,
+    Failed,
     Rejected,
     Dropped,
 }
 
 impl From<live::Trace> for Trace {
-    fn from(live::Trace { node, start, end, kind, ended }: live::Trace) -> Self {
-        let ended = match ended {
-            live::AttemptEnd::Finished => AttemptEnd::Finished,
-            live::AttemptEnd::Rejected => AttemptEnd::Rejected,
-            live::AttemptEnd::Dropped => AttemptEnd::Dropped,
+    fn from(live::Trace { node, start, end, task, tasks, fate, is_backup, is_reduce }: live::Trace) -> Self {
+        let fate = match fate {
+            live::Fate::Delayed => Fate::Delayed,
+            live::Fate::Done => Fate::Done,
+            live::Fate::Failed => Fate::Failed,
+            live::Fate::Rejected => Fate::Rejected,
+            live::Fate::Dropped | live::Fate::Running => Fate::Dropped,
         };
-        Self(node, start, end, [kind.reduce, kind.backup, kind.stalled], ended)
+        Self(node, start, end, task.0, tasks, fate, is_backup, is_reduce)
     }
 }
 
 impl From<Trace> for live::Trace {
-    fn from(Trace(node, start, end, [reduce, backup, stalled], ended): Trace) -> Self {
-        let ended = match ended {
-            AttemptEnd::Finished => live::AttemptEnd::Finished,
-            AttemptEnd::Rejected => live::AttemptEnd::Rejected,
-            AttemptEnd::Dropped => live::AttemptEnd::Dropped,
+    fn from(Trace(node, start, end, task, tasks, fate, is_backup, is_reduce): Trace) -> Self {
+        let fate = match fate {
+            Fate::Delayed => live::Fate::Delayed,
+            Fate::Done => live::Fate::Done,
+            Fate::Failed => live::Fate::Failed,
+            Fate::Rejected => live::Fate::Rejected,
+            Fate::Dropped => live::Fate::Dropped,
         };
-        Self { node, start, end, kind: live::AttemptKind { reduce, backup, stalled }, ended }
+        Self { node, start, end, task: live::TaskId(task), tasks, fate, is_backup, is_reduce }
     }
 }
 
@@ -461,6 +467,7 @@ impl Summary {
             hindrance: None,
             submitted,
             elapsed,
+            rate: None,
         };
         live::Summary { status, nodes: nodes.into_iter().map(tally).collect(), warnings, error, output }
     }

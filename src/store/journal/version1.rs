@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 use super::format;
 use crate::messages::cbor;
-use crate::messages::mapreduce::{Changes, Checksum, Input, JobId, JobSpec, JobState, RetryId, TaskId};
+use crate::messages::mapreduce::{self as live, Changes, Checksum, Input, JobId, JobSpec, JobState, RetryId, TaskId};
 use crate::store::blobs::BlobReader;
 use crate::store::errors::cannot;
 use crate::store::records::{self, Blob, Completed, EndedJob, Extent, FileName};
@@ -92,7 +92,14 @@ struct Trace {
     start: f32,
     end: f32,
     kind: AttemptKind,
-    ending: format::AttemptEnd,
+    ending: AttemptEnd,
+}
+
+#[derive(Deserialize)]
+enum AttemptEnd {
+    Finished,
+    Rejected,
+    Dropped,
 }
 
 #[derive(Deserialize)]
@@ -200,7 +207,13 @@ impl Job {
 fn timeline(folder: &BytePath) -> Option<records::Entry> {
     let traces: Vec<Trace> = cbor::read_sequence(&fs::read(folder.as_path().join("timeline")).ok()?[..]).ok()?;
     let convert = |Trace { node, start, end, kind, ending }| {
-        format::Trace(node, start, end, [kind.sort, kind.backup, kind.stalled], ending).into()
+        let fate = match ending {
+            AttemptEnd::Rejected => live::Fate::Rejected,
+            _ if kind.stalled => live::Fate::Delayed,
+            AttemptEnd::Finished => live::Fate::Done,
+            AttemptEnd::Dropped => live::Fate::Dropped,
+        };
+        live::Trace { node, start, end, task: TaskId(0), tasks: 0, fate, is_backup: kind.backup, is_reduce: kind.sort }
     };
     Some(records::Entry::Timeline { offset: 0, traces: traces.into_iter().map(convert).collect() })
 }

@@ -47,6 +47,10 @@ pub fn die_later_by(signal: c_int) {
     FATAL.get_or_init(|| signal);
 }
 
+pub fn is_ending() -> bool {
+    FATAL.get().is_some()
+}
+
 /// To be called when all is tidied up.
 pub fn die_if_due() {
     if let Some(&signal) = FATAL.get() {

@@ -141,7 +141,12 @@ impl Simulation<'_> {
         (options.introduction.memory, options.introduction.gpus) = (plan.memory, plan.gpus);
         options.gpus = (0..plan.gpus).map(|id| id.to_string()).collect();
         let probability = plan.load_probability.to_string().parse().unwrap();
-        options.load = InjectedLoad { probability, delay: Duration::from_secs(3), seed: self.world.rng.random() };
+        options.load = InjectedLoad {
+            probability,
+            delay: Duration::from_secs(3),
+            seed: self.world.rng.random(),
+            ..Default::default()
+        };
         options.drain = Duration::from_secs(1);
         self.world.call((process, 0), Some(SERVER));
         Node { machine: Compute::new(options, String::new()), pool: Pool::default(), hung_until: START }

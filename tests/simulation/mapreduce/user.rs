@@ -65,7 +65,7 @@ impl<'a> User<'a> {
 
     fn follow(&mut self) -> Event {
         self.seen = Seen::default();
-        Event::Follow { job: self.job, timeline: false }
+        Event::Follow { job: self.job, interest: Interest::Result }
     }
 
     /// It waits its turn if another request is open.
