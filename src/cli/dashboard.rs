@@ -24,7 +24,8 @@ pub fn run(settings: &Settings) -> Result<ExitCode> {
     let (stop, stopped) = mpsc::channel();
     signals::on(&ENDINGS, move |_| _ = stop.send(()))?;
     let Opening(socket, access) = Opening::new(settings)?;
-    writeln!(io::stdout(), "{}", Dashboard::start(subject, socket, access)?.url)?;
+    let dashboard = Dashboard::start(subject, socket, access)?;
+    writeln!(io::stdout(), "{}", dashboard.url)?;
     stopped.recv()?;
     Ok(ExitCode::SUCCESS)
 }

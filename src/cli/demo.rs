@@ -42,9 +42,8 @@ const FILES: usize = 48;
 const SLOTS: usize = 4;
 const TASK_TIME: Duration = Duration::from_millis(450);
 const MINING_TIME: Duration = Duration::from_millis(12);
-/// The time to take in one system's end, and the time into the ring's run at which it loses a node.
+/// The time to take in one system's end.
 const INTERVAL: Duration = Duration::from_secs(5);
-const FAULT_AFTER: Duration = Duration::from_millis(7500);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum System {
@@ -171,7 +170,8 @@ fn show_ring(settings: &Settings, dashboard: Option<&Dashboard>) -> Result<Local
     let ring = LocalRing::start(run)?;
     if let Some(dashboard) = dashboard {
         dashboard.show_ring(Some(ring.registry.clone()));
-        ring.lose_a_node(FAULT_AFTER);
+        // About half-way, since a node generates 500 tasks a round on average.
+        ring.lose_a_node(MINING_TIME * 500 * rounds.get() as u32 / threads.get() as u32 / 2);
     }
     let (table, first) = ring.finish()?;
     print_table(&table)?;

@@ -40,10 +40,10 @@ pub use site::{Source, Subject};
 /// The longest that an open page waits between two looks, and a little more.
 const A_LOOK: Duration = Duration::from_millis(2500);
 
-/// It serves until the process ends.
 pub struct Dashboard {
     site: Arc<Site>,
     pub url: String,
+    _runtime: Arc<Runtime>,
 }
 
 impl Dashboard {
@@ -52,7 +52,7 @@ impl Dashboard {
         let site = Arc::new(Site::new(subject, access, &runtime));
         let served = site.clone();
         runtime.enter(move || http::serve(served, socket))?;
-        Ok(Self { site, url })
+        Ok(Self { site, url, _runtime: runtime })
     }
 
     pub fn show_ring(&self, registry: Option<Addr<RegistryActor>>) {

@@ -1,10 +1,12 @@
 //! The `node` binary as users meet it: real processes, sockets, files and signals.
 
 mod bounds;
+mod browser;
 mod cluster;
 mod commands;
 mod corpus;
 mod creates;
+mod dashboard;
 mod faults;
 mod gnu_parallel;
 mod harness;
@@ -13,6 +15,7 @@ mod inspect;
 mod journal;
 mod keys;
 mod migration;
+mod page;
 mod recipes;
 mod resources;
 mod resume;

@@ -41,7 +41,7 @@ fn ended_jobs_give_their_results_after_one_migration() {
     let mut cluster = upgraded(&lab, ":");
     for _ in 0..2 {
         assert_eq!(counts(&cluster, &format!("wait {DONE_RANKING} --timeline t.svg"), 0), [(1, 1), (1, 1), (0, 0)]);
-        assert!(lab.read("t.svg").contains("3 in all"));
+        assert_eq!(lab.read("t.svg").matches("<title>Some tasks\ndone on ").count(), 3);
         assert_eq!(cluster.run(&format!("wait {DONE_COMMANDS}")).exits(0).out, "3\n1\n1\n");
         assert_eq!(counts(&cluster, &format!("wait {FAILED_RANKING}"), 1), [(1, 0), (2, 1), (0, 1)]);
         cluster.run(&format!("wait {FAILED_COMMANDS}")).exits(1).says("in/b failed on n0: exit status 1");

@@ -27,17 +27,14 @@ fn the_evaluation_runs_a_users_scenarios_on_a_users_corpus() {
         "mine.toml",
         "scenarios = [[0, 0.5], [0.1]]\ndelay = '5ms'\npools = [1, 3]\nrepeats = 2\nrounds = 1\ndifficulty = 4",
     );
-    lab.run("node evaluate in --config mine.toml --out results").exits(0).says("[16/16]");
+    lab.run("node evaluate in --config mine.toml --out results").exits(0).says("[19/19]");
     assert_eq!(
-        [lab.read("results/policies.csv"), lab.read("results/ring.csv")].map(|csv| csv.lines().count() - 1),
-        [2 * 2 * 3 * 2, 2 * 2 * 2]
+        ["straggler", "policies", "ring"].map(|name| lab.read(format!("results/{name}.csv")).lines().count() - 1),
+        [3 * 2, 2 * 2 * 3 * 2, 2 * 2 * 2]
     );
     let page = lab.read("results/index.html");
-    assert!(
-        page.matches("<svg").count() == 5
-            && page.contains(&lab.read("results/few-slots.svg"))
-            && !page.contains("src=")
-    );
+    assert_eq!([page.matches("<svg").count(), page.matches("Measured here: ").count()], [6, 6]);
+    assert!(lab.read("results/few-slots.svg").contains("Loads 0 0.5") && !page.contains("src="));
     lab.run("node evaluate --scenarios '1, 1'").refuses(2, "would never finish");
 }
 
@@ -50,8 +47,22 @@ fn a_timeline_stays_small_and_keeps_names_as_text() {
     cluster.server.logs("& joined");
     cluster.run("submit in --timeline t.svg").exits(0);
     let svg = lab.read("t.svg");
-    // The sort has a strip of its own too, unless it was delayed.
-    assert!(svg.contains("&lt;script&gt;&amp;") && svg.matches(" in all, ").count() >= 4 && svg.len() < 500_000);
+    assert!(svg.contains("&lt;script&gt;&amp;") && svg.len() < 500_000, "{}", svg.len());
+    for kind in ["done", "delayed", "rejected", "sort"] {
+        assert!(svg.contains(&format!(">{kind}</text>")), "{kind}");
+    }
+}
+
+#[test]
+fn a_timeline_of_commands_names_each_task_and_has_no_sort() {
+    let lab = Lab::new();
+    lab.run("node run --timeline t.svg --map 'test {} != \"<b>\"' ::: first '<b>'").exits(1);
+    let svg = lab.read("t.svg");
+    assert!(
+        svg.contains("<title>Task 1: first\ndone on ") && svg.contains("<title>Task 2: &lt;b&gt;\nfailed on "),
+        "{svg}"
+    );
+    assert!(!svg.contains("sort") && !svg.contains(">reduce<"));
 }
 
 #[test]

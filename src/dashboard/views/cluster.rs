@@ -122,7 +122,6 @@ fn node_row(NodeLoad { status, offered, reserved, tasks }: &NodeLoad, cluster: u
             th.name {
                 (text(&status.name))
                 @if status.load_probability > 0.0 { small.faint { "injected load " (status.load_probability) } }
-                @if let Some(note) = &status.note { small.warning { (sentence(note)) } }
             }
             td.progress {
                 (meter(&[("done", reserved.cpus.into())], status.threads as u64))
@@ -148,5 +147,6 @@ fn node_row(NodeLoad { status, offered, reserved, tasks }: &NodeLoad, cluster: u
             td.number.wide { (grouped(status.rejected)) }
             td.number.wide { (or_dash(status.average_seconds.map(brief))) }
         }
+        @if let Some(note) = &status.note { tr.note { td colspan="3" { small.warning { (sentence(note)) } } } }
     }
 }

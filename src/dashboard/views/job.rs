@@ -42,7 +42,7 @@ pub fn job(
                 @if *needs != Resources::ONE_THREAD { dt { "A task reserves" } dd { (Vec::from_iter(reserves).join(", ")) } }
             }
             (summary(status))
-            @if let Some(error) = error { p.notice.bad { (sentence(error)) } }
+            @if let Some(error) = error { p.notice.bad { (text(error)) } }
         }
         @if let Some(scores) = scores { (scores) }
         section #attempts .card { h2 { "Attempts by node" } (timeline) }
@@ -163,7 +163,7 @@ fn task_row(at: JobAt, TaskRow { task, input, state, node, run }: &TaskRow, erro
     html! {
         tr id={ "task-" (task.number()) } {
             th.name {
-                a href=(at.task(*task)) { span.ordinal { (task.number()) } code { (arguments_in_a_line(input)) } }
+                a href=(at.task(*task)) { span.ordinal { "#" (task.number()) } code { (arguments_in_a_line(input)) } }
                 @if let Some(error) = error { small.bad { (shortened(&text(error), 200)) } }
             }
             td { (task_badge(*state)) }

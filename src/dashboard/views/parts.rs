@@ -79,7 +79,7 @@ pub fn meter(parts: &[(&str, u64)], whole: u64) -> Markup {
 }
 
 pub fn progress(status: &JobStatus) -> Markup {
-    let parts = [("done", status.completed), ("running", status.running), ("failed", status.failed)];
+    let parts = [("done", status.completed), ("failed", status.failed), ("running", status.running)];
     meter(&parts.map(|(class, tasks)| (class, tasks as u64)), status.files as u64)
 }
 
@@ -99,7 +99,8 @@ pub fn rate(status: &JobStatus) -> Option<String> {
 }
 
 pub fn time_left(status: &JobStatus) -> Option<String> {
-    status.time_left().filter(|_| status.hindrance.is_none()).map(roughly)
+    let left = status.time_left().filter(|_| status.hindrance.is_none())?;
+    Some(if left.as_secs() < 99 { format!("{} s", left.as_secs() + 1) } else { roughly(left) })
 }
 
 pub fn elapsed(status: &JobStatus) -> String {

@@ -6,7 +6,7 @@ use super::parts::{badge, canvas, sentence};
 use super::ring_picture::draw;
 use crate::messages::ring::Row;
 use crate::report::ring::{percent, total};
-use crate::report::units::{brief, counted, grouped};
+use crate::report::units::{counted, grouped, roughly};
 use crate::ring::registry::{Phase, Picture, Turn};
 
 const ROWS_SHOWN: usize = 100;
@@ -74,7 +74,7 @@ fn incidents(Picture { seen, now, .. }: &Picture) -> Markup {
     html! {
         table {
             @for (at, incident) in &seen.incidents {
-                tr { td { (sentence(incident)) } td.number.faint { (brief(now.saturating_sub(*at).as_secs_f64().floor().max(1.0))) " ago" } }
+                tr { td { (sentence(incident)) } td.number.faint { (roughly(now.saturating_sub(*at))) " ago" } }
             }
         }
     }

@@ -103,7 +103,7 @@ pub fn draw(picture: &Picture, width: u32) -> Plot {
     let content = html! {
         defs { marker #arrow viewBox="0 0 8 8" refX="6" refY="4" markerWidth="6" markerHeight="6" orient="auto" { path d="M0 0l8 4l-8 4z" {} } }
         g { @if is_wired { @for (&from, &to) in alive.iter().zip(alive.iter().cycle().skip(1)) { (circle.link(from, to)) } } }
-        text.faint.middle x=(centre) y=(centre + 5.0) font-size="15" { (caption(picture)) }
+        text.heading y="15" { (caption(picture)) }
         g {
             @for batch in recent {
                 @if let (Some(&from), Some(&to)) = (places.get(&batch.from), places.get(&batch.gift.to)) { (circle.batch(batch, from, to)) }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bstr::ByteSlice;
 use maud::{Markup, html};
 
-use super::parts::{figures, or_dash, sentence, task_badge, text};
+use super::parts::{figures, or_dash, task_badge, text};
 use crate::dashboard::log::{Log, Tail};
 use crate::dashboard::route::{JobAt, Route};
 use crate::messages::mapreduce::{Fate, JobDetail, TaskRow, TaskState, Trace};
@@ -40,7 +40,7 @@ pub fn task(at: JobAt, detail: &JobDetail, log: &Log) -> Markup {
                 ("Peak memory", or_dash(run.usage.and_then(|usage| usage.peak_memory).map(Size))),
                 ("Exit status", or_dash(run.usage.map(|usage| usage.exit))),
             ]))
-            @if let Some(error) = error { p.notice.bad { (sentence(error)) } }
+            @if let Some(error) = error { p.notice.bad { (text(error)) } }
         }
         @for (id, name, Tail { bytes: tail, length }) in [("errors", "Standard error", &log.errors), ("output", "Standard output", &log.output)] {
             section.card id=(id) {
@@ -78,7 +78,7 @@ fn attempts(JobDetail { traces, live, nodes, .. }: &JobDetail, row: &TaskRow) ->
     let mut ours = Vec::from_iter(traces.iter().chain(live).filter(|trace| trace.task == row.task && trace.tasks > 0));
     ours.sort_by(|a, b| a.start.total_cmp(&b.start));
     let outcome = |trace: &Trace| match trace.fate {
-        Fate::Running => "running or queued",
+        Fate::Running => "running",
         Fate::Delayed => "delayed",
         Fate::Done => "done",
         Fate::Failed => "failed",

@@ -9,6 +9,8 @@ pub struct Attempt {
     pub job: JobId,
     pub node: LinkId,
     pub since: Time,
+    /// When a thread came free for it, as far as we can tell. It is only shown.
+    pub began: Time,
     /// What it counts for in its job's fair share, in half threads. Short assignments go two to a thread.
     pub claim: usize,
     /// How many other attempts its first task had. A backup has at least one.

@@ -52,6 +52,8 @@ pub struct Node {
     pub attempts: BTreeMap<AttemptId, (Time, Resources)>,
     /// The sum of those: for its attempts that are on a thread or queued for one.
     pub reserved: Resources,
+    /// Those that came when its threads were all taken, and have not been given one since.
+    pub queued: BTreeSet<AttemptId>,
     /// Its tasks, stalled ones included.
     pub held: usize,
     /// The jobs that have been described to it.
@@ -70,6 +72,15 @@ impl Node {
     /// The threads that are reserved, or queued for.
     pub fn busy(&self) -> usize {
         self.reserved.cpus as usize
+    }
+
+    /// Follows the node's own queue, as an attempt comes to need a thread or stops needing one. Returns the attempt that
+    /// gets its thread. It must be called before `reserved` changes.
+    pub fn take_turns(&mut self, attempt: AttemptId, was_busy: bool, is_busy: bool) -> Option<AttemptId> {
+        if is_busy && !was_busy && self.busy() >= self.threads {
+            self.queued.insert(attempt);
+        }
+        if was_busy && !is_busy && !self.queued.remove(&attempt) { self.queued.pop_first() } else { None }
     }
 
     pub fn has_room_for(&self, needs: Resources) -> bool {
@@ -112,6 +123,7 @@ impl Nodes {
             offer: Offer { resources: introduction.offer(), commands: introduction.runs_commands },
             attempts: BTreeMap::new(),
             reserved: Resources::default(),
+            queued: BTreeSet::new(),
             held: 0,
             jobs: BTreeSet::new(),
             owed: Owed::default(),

@@ -85,11 +85,6 @@ impl Scheduler {
         self.attempts.get(&id)
     }
 
-    /// Oldest first.
-    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
-        self.attempts.values()
-    }
-
     pub fn is_shunned(&self, job: JobId) -> bool {
         self.policy.is_shunned(job)
     }
@@ -469,6 +464,7 @@ impl Scheduler {
                 job: job_id,
                 node,
                 since,
+                began: since,
                 claim,
                 rivals,
                 is_reduce,
@@ -512,11 +508,15 @@ impl Scheduler {
         let reserves = if attempt.is_busy() { running.job.nodes().requirement().needs } else { Resources::default() };
         let before =
             if held == 0 { node.attempts.remove(&id) } else { node.attempts.insert(id, (attempt.since, reserves)) };
+        let next = node.take_turns(id, was_busy > 0, is_busy > 0);
         node.reserved = node.reserved - before.unwrap_or_default().1 + reserves;
         node.held = node.held + held - held_before;
         self.policy.on_node(attempt.node, Some(node));
         if held == 0 {
             self.attempts.remove(&id);
+        }
+        if let Some(next) = next.and_then(|next| self.attempts.get_mut(&next)) {
+            next.began = self.now;
         }
         if held < held_before || is_busy < was_busy {
             self.turns.wake_waiting(WOKEN);

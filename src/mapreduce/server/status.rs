@@ -73,7 +73,7 @@ pub fn of_nodes(scheduler: &Scheduler) -> Vec<NodeStatus> {
     let command_job = scheduler.jobs().find(|job| job.results().spec.work.runs_commands());
     let status = |(id, node): (LinkId, &Node)| {
         let mut jobs = node.jobs.iter().filter_map(|&job| scheduler.job(job)).chain(command_job);
-        let objection = || jobs.find_map(|job| Some(format!("job {} {}", job.id(), objection(job, id, node)?)));
+        let objection = || jobs.find_map(|job| Some(format!("for job {}, it {}", job.id(), objection(job, id, node)?)));
         NodeStatus {
             name: node.name.clone(),
             threads: node.threads,

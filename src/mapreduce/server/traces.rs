@@ -26,14 +26,14 @@ impl Ending<'_> {
     }
 }
 
-/// An attempt from its assignment until now, before it is known for which tasks, and with what fate.
+/// An attempt from when it began until now, before it is known for which tasks, and with what fate.
 #[derive(Clone, Copy)]
 pub struct Stretch(Trace);
 
 impl Stretch {
     /// `node` is an index into the job's tallies.
     pub fn of(attempt: &Attempt, node: usize, submitted: Time, now: Time) -> Self {
-        let [start, end] = [attempt.since, now].map(|time| time.saturating_sub(submitted).as_secs_f32());
+        let [start, end] = [attempt.began, now].map(|time| time.saturating_sub(submitted).as_secs_f32());
         let (is_backup, is_reduce) = (attempt.rivals > 0, attempt.is_reduce);
         Self(Trace { node, start, end, task: TaskId(0), tasks: 0, fate: Fate::Running, is_backup, is_reduce })
     }

@@ -1,20 +1,23 @@
 //! Describes the cluster, and one job, to someone who watches. Nothing here looks at all of a job's tasks.
 
+use super::attempts::Attempt;
 use super::jobs::Jobs;
 use super::nodes::Node;
 use super::scheduler::Scheduler;
 use super::status;
 use super::task_table::{SHORT_ARGUMENTS, TaskTable};
 use super::traces::Stretch;
-use crate::messages::Time;
 use crate::messages::mapreduce::{
     JobDetail, JobStatus, LISTED, Listing, NodeLoad, NodeStatus, Overview, RECENT_TRACES, TaskId, Totals, Trace,
 };
+use crate::messages::{Threads, Time};
 use crate::store::records::Entry;
-use crate::work::{Resources, Work};
+use crate::work::Work;
 
 const ENDED_JOBS_SHOWN: usize = 30;
-const TASKS_SHOWN_OF_A_NODE: usize = 3;
+const TASKS_NAMED_OF_A_NODE: usize = 3;
+/// A node may have many thousands of attempts queued, behind at most this many on its threads.
+const MOST_SHOWN_OF_A_NODE: usize = Threads::MAX;
 
 pub fn count_results(entries: &[Entry], totals: &mut Totals) {
     for entry in entries {
@@ -45,23 +48,21 @@ pub fn overview(jobs: &Jobs, totals: &Totals) -> Overview {
 }
 
 fn load(scheduler: &Scheduler, node: &Node, status: NodeStatus) -> NodeLoad {
-    let attempts = node.attempts.keys().filter_map(|&id| scheduler.attempt(id));
+    let attempts = under_way(scheduler, node);
     let held = attempts.flat_map(|it| it.prompt.iter().chain(&it.stalled).map(|&task| (it.job, task)));
-    let named = held.take(TASKS_SHOWN_OF_A_NODE).map(|(job, task): (_, TaskId)| {
+    let named = held.take(TASKS_NAMED_OF_A_NODE).map(|(job, task): (_, TaskId)| {
         let input = scheduler.job(job).and_then(|job| job.results().inputs.get(task.index()));
         (job, task, input.map(|input| input.abridged(SHORT_ARGUMENTS)))
     });
-    // A node that is draining offers nothing, and may still be running tasks.
-    let offered = node.offer.resources;
-    let room = if node.is_draining() { Resources { cpus: node.threads as u32, ..node.reserved } } else { offered };
-    let mut reserved = Resources::default();
-    for &(_, needs) in node.attempts.values() {
-        if !(reserved + needs).fits_in(room) {
-            break;
-        }
-        reserved = reserved + needs;
-    }
-    NodeLoad { status, offered, reserved, tasks: named.collect() }
+    let on_threads = node.attempts.iter().take(MOST_SHOWN_OF_A_NODE).filter(|(id, _)| !node.queued.contains(id));
+    let reserved = on_threads.map(|(_, &(_, needs))| needs).sum();
+    NodeLoad { status, offered: node.offer.resources, reserved, tasks: named.collect() }
+}
+
+/// A node's attempts that are on a thread, or delayed.
+fn under_way<'a>(scheduler: &'a Scheduler, node: &'a Node) -> impl Iterator<Item = &'a Attempt> {
+    let oldest = node.attempts.keys().take(MOST_SHOWN_OF_A_NODE);
+    oldest.filter(|id| !node.queued.contains(id)).filter_map(|&id| scheduler.attempt(id))
 }
 
 pub fn detail(jobs: &Jobs, status: JobStatus, table: TaskTable, listing: Listing, now: Time) -> JobDetail {
@@ -86,9 +87,14 @@ pub fn detail(jobs: &Jobs, status: JobStatus, table: TaskTable, listing: Listing
 /// Oldest first.
 fn live_traces(scheduler: &Scheduler, status: &JobStatus, now: Time) -> Vec<Trace> {
     let Some(job) = scheduler.job(status.id) else { return Vec::new() };
-    let traces = scheduler.attempts().filter(|attempt| attempt.job == status.id).filter_map(|attempt| {
-        let node = job.results().tallies.find(&scheduler.nodes().get(attempt.node)?.name)?;
-        Some(Stretch::of(attempt, node, status.submitted, now).of_live(attempt))
-    });
-    traces.flatten().take(RECENT_TRACES).collect()
+    let mut traces = Vec::new();
+    for (_, node) in scheduler.nodes().iter().filter(|(_, node)| node.jobs.contains(&status.id)) {
+        let Some(tally) = job.results().tallies.find(&node.name) else { continue };
+        for attempt in under_way(scheduler, node).filter(|attempt| attempt.job == status.id) {
+            traces.extend(Stretch::of(attempt, tally, status.submitted, now).of_live(attempt));
+        }
+    }
+    traces.sort_by(|a, b| a.start.total_cmp(&b.start));
+    traces.truncate(RECENT_TRACES);
+    traces
 }

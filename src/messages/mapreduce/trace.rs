@@ -26,7 +26,7 @@ pub struct Trace {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fate {
-    /// On a thread, or queued for one, and not over yet.
+    /// On a thread, and not over yet.
     Running,
     /// Held off the node's thread pool.
     Delayed,

@@ -164,7 +164,6 @@ impl<'a> Timeline<'a> {
 
     fn word_for(&self, kind: Kind) -> &'static str {
         match kind {
-            Kind::Running => "running or queued",
             Kind::Dropped => "stopped",
             Kind::Reduce if self.status.label.ranks => "sort",
             _ => class(kind),
