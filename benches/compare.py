@@ -5,7 +5,9 @@ import shutil
 import sys
 import time
 
+import commands
 import large_inputs
+import page
 import scored_rows
 from corpus import DATA, HOME, Corpus
 from rig import CORES, NODE, PROGRAMS, SCRATCH, Process, cluster, counted, job, race, ring, run, show, timed, totals
@@ -36,14 +38,14 @@ def counter(corpus):
 
     (expected, peer), (counts, plain) = hyperscan(corpus), rate("letters", corpus.plain())
     assert counts == expected
-    show("The counter, one core", f"{plain / 1e6:.0f} MB/s; Hyperscan {peer / 1e6:.0f} MB/s", plain / peer, "7 or more")
+    show("The counter, one core", f"{plain / 1e6:.0f} MB/s; Hyperscan {peer / 1e6:.0f} MB/s", plain / peer, "8 or more")
     _, hyphenated = rate("hyphenated", corpus.plain())
     show("The same, `--words hyphenated`", f"{hyphenated / 1e6:.0f} MB/s", hyphenated / peer, "5 or more")
     others = [
         ("Curly quotes and accents", rate("letters", corpus.curly()), None, "0.7 or more"),
         ("UTF-16", rate("letters", corpus.utf16()), expected, "0.25 or more"),
-        ("Cyrillic text and list", rate("letters", *corpus.cyrillic()), [expected[0], 0], "0.25 or more"),
-        ("A list of 200,000 words", rate("letters", corpus.plain(), corpus.large_list()), None, "0.25 or more"),
+        ("Cyrillic text and list", rate("letters", *corpus.cyrillic()), [expected[0], 0], "0.4 or more"),
+        ("A list of 200,000 words", rate("letters", corpus.plain(), corpus.large_list()), None, "0.4 or more"),
     ]
     for name, (counts, other), expected, target in others:
         assert expected in (None, counts), name
@@ -68,17 +70,18 @@ def books(corpus):
 
 @section
 def small(corpus):
-    folder, few = corpus.small(100_000), corpus.small(5000)
-    counts, ray = counted(sys.executable, PEERS / "engines.py", "ray", few)
+    folder = corpus.small(100_000)
+    engines = {engine: counted(sys.executable, PEERS / "engines.py", engine, folder) for engine in ("ray", "dask")}
     with cluster():
-        assert totals(job("submit", few)) == counts
+        assert all(counts == totals(job("submit", folder)) for counts, _ in engines.values())
         remote, local, rg = race(timed(NODE, "submit", folder), timed(NODE, "run", folder), timed("rg", "-c", "zzqzzq", folder, ok=[1]))
         drawn = ["--timeline", SCRATCH / "timeline.svg"]
         options = [[], ["--format", "json"], ["--format", "csv"], drawn]
         table, *others = race(*(timed(NODE, "submit", folder, *option) for option in options), times=5)
-    show("100,000 files of 1 KB, `submit`, over `rg`", f"{remote:.2f} s; `rg -c` {rg:.2f} s", remote / rg, "2 or less")
+    show("100,000 files of 1 KB, `submit`, over `rg`", f"{remote:.2f} s; `rg -c` {rg:.2f} s", remote / rg, "1.3 or less")
     show("The same, `run`", f"{local:.2f} s", local / rg)
-    show("Not like for like: `submit`, which batches files, beside one Ray task a file", f"{100_000 / remote:,.0f} files a second; Ray {5000 / ray:,.0f}")
+    for engine, (_, seconds) in engines.items():
+        show(f"`submit` on them, against a Python counter on {engine.title()}", f"{engine.title()} {seconds:.2f} s", seconds / remote)
     for name, seconds in zip(["JSON", "CSV", "`--timeline`"], others):
         show(f"With {name}, over a table", f"{seconds:.2f} s", seconds / table)
     (SCRATCH / "records").write_text(run(NODE, "score", folder)[1])
@@ -102,22 +105,7 @@ def large(corpus):
     show("5,000 files of 2 KB to 100 MB, byte rate over books'", f"{rate / 1e6:.0f} MB/s", rate / (size(corpus.library()) / even))
 
 
-@section
-def commands(corpus):
-    folder, tiny = corpus.small(5000), DATA / "samples" / "hotel.txt"
-    names = "\n".join(str(path) for path in folder.rglob("*") if path.is_file())
-    hq, hq_lone = map(float, run(sys.executable, PEERS / "hyperqueue_job.py", 5000, cwd=SCRATCH)[1].split()[-2:])
-    parallel = run("parallel", "--will-cite", f"-j{CORES}", "/bin/true", input="\n".join(names.splitlines()[:1000]))[0] * 5
-    with cluster():
-        xargs = lambda: run("xargs", f"-P{CORES}", "-n1", "/bin/true", input=names)[0]
-        ours, xargs = race(timed(NODE, "submit", folder, "--map", "/bin/true {}"), xargs, times=5)
-        local, remote, lone, rg = race(timed(NODE, "run", tiny), timed(NODE, "submit", tiny), timed(NODE, "submit", tiny, "--map", "/bin/true {}"), timed("rg", "-c", "room", tiny), times=101)
-    for name, seconds, target in [("`xargs -n1`", xargs, "1 or more"), ("GNU parallel", parallel, "")]:
-        show(f"5,000 `/bin/true`, `submit`, against {name}", f"{5000 / ours:,.0f} a second; {5000 / seconds:,.0f}", seconds / ours, target)
-    show("Not like for like: the same beside HyperQueue's Python client, which is slower than `hq`", f"{5000 / ours:,.0f} a second; {5000 / hq:,.0f}")
-    show("One tiny file, `run`, over `rg`", f"{local * 1e3:.1f} ms; `rg` {rg * 1e3:.1f} ms", local / rg, "under 3")
-    show("One tiny file, `submit`, against the time for HyperQueue's Python client to start a lone task", f"{remote * 1e3:.1f} ms; {hq_lone * 1e3:.1f} ms", hq_lone / remote, "5 or more")
-    show("One `/bin/true`, likewise", f"{lone * 1e3:.1f} ms", hq_lone / lone)
+section(commands.commands)
 
 
 @section
@@ -148,6 +136,8 @@ def lists(_):
 section(large_inputs.split)
 section(large_inputs.keys)
 section(scored_rows.rows)
+section(page.dashboard)
+section(commands.straggler)
 
 
 @section

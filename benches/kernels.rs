@@ -2,6 +2,7 @@
 //!
 //! `kernels count RULE FILE [POSITIVE-LIST]` prints the counts of a file in memory, and its best seconds.
 //! `kernels vader FILE` scores CSV or JSON Lines with the crate vader-sentimental, as a peer.
+//! `kernels spawn N` runs /bin/true that often, on all cores, as the limit for short commands.
 //! `kernels mine` prints hashes a second for each back end, and the CPU's limit.
 
 use std::hint::black_box;
@@ -56,6 +57,20 @@ fn vader(file: &str) {
     }
 }
 
+fn spawn(times: usize) {
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                let mut command = std::process::Command::new("/bin/true");
+                for _ in 0..times / threads {
+                    assert!(command.status().unwrap().success());
+                }
+            });
+        }
+    });
+}
+
 fn mine() {
     for (name, miner) in [("fastest", Miner::fastest()), ("vector", Miner::Vector(fearless_simd::Level::new()))] {
         let mut hashes = 0;
@@ -91,6 +106,7 @@ fn main() {
     match &Vec::from_iter(std::env::args().skip(1).filter(|argument| argument != "--bench"))[..] {
         [command, rule, file, list @ ..] if command == "count" => count(rule, file, list.first()),
         [command, file] if command == "vader" => vader(file),
+        [command, times] if command == "spawn" => spawn(times.parse().unwrap()),
         _ => mine(),
     }
 }

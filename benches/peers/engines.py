@@ -23,16 +23,22 @@ def count(path, lists):
     return [sum(seen[word] for word in seen.keys() & words) for words in lists]
 
 
+def count_all(paths, lists):
+    return [count(path, lists) for path in paths]
+
+
+def batches(paths):
+    """Both engines' docs advise against many small tasks. Each core gets eight."""
+    return [paths[start :: 8 * CORES] for start in range(8 * CORES)]
+
+
 def on_ray(lists):
     import ray
 
     ray.init(num_cpus=CORES, include_dashboard=False, logging_level="ERROR", _node_ip_address="127.0.0.1")
 
-    @ray.remote
-    def task(path):
-        return count(path, lists)
-
-    return lambda paths: ray.get([task.remote(path) for path in paths])
+    task, shared = ray.remote(count_all), ray.put(lists)
+    return lambda paths: sum(ray.get([task.remote(batch, shared) for batch in batches(paths)]), [])
 
 
 def on_dask(lists):
@@ -40,7 +46,7 @@ def on_dask(lists):
 
     client = Client(n_workers=CORES, threads_per_worker=1, dashboard_address=None)
     [shared] = client.scatter([lists], broadcast=True)
-    return lambda paths: client.gather(client.map(count, paths, lists=shared, pure=False))
+    return lambda paths: sum(client.gather(client.map(count_all, batches(paths), lists=shared, pure=False)), [])
 
 
 def on_polars(lists):

@@ -20,7 +20,6 @@ use crate::work::path::{BytePath, normal, shown};
 use crate::work::{Resources, Size};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Your own commands")]
 #[group(conflicts_with = "SentimentOptions")]
 pub struct CommandOptions {
     /// Run this for each task. {} is its file or values, {.} without the extension, {/} the name, {/.} both,

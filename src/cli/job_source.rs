@@ -24,14 +24,6 @@ use crate::work::command::Columns;
 use crate::work::path::shown;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Tasks come from one of these:
-  PATH...               each file
-  ::: VALUE...          each value; with several lists, each combination. Lists come last
-  :::: FILE             the same, with the file's lines as the list
-  :::+ and ::::+        the same, paired with the list before
-  --table FILE          each row
-  none of them          each line of standard input")]
 pub struct SourceOptions {
     /// Files, and directories to search without their hidden entries; - is standard input, as one file
     #[arg(value_name = "PATH")]

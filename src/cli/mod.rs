@@ -10,6 +10,7 @@ mod demo;
 mod evaluate;
 mod filters;
 mod following;
+mod help;
 mod hints;
 mod hosts;
 mod inspect;
@@ -39,21 +40,7 @@ use crate::settings::keys::{self, Setting};
 use crate::sources::lists;
 use crate::work::process::{limits, signals};
 use common::{Usage, is_closed_pipe, program, usage};
-
-const EXAMPLES: &str = "\
-Examples:
-  NODE demo                                    watch both systems, on built-in data
-  NODE run books/                              rank texts by sentiment, on this machine
-  NODE run logs/ --map 'wc -l {}'              run a command on each file
-  NODE run --map './sim {1} {2}' ::: a b ::: 1 2    or on each combination
-  NODE run logs/ --hosts a,b --map 'wc -l {}'  or on other machines, through ssh
-  NODE --role server --listen 0.0.0.0          start a server,
-  NODE --role compute --server lab-1           a compute node on each machine,
-  NODE submit books/ --server lab-1            and give them a job
-  NODE --role registry --nodes 2 --threads 2 --rounds 5    start a registry,
-  NODE --role ring > mined.txt                             and each ring node
-
-`NODE config` shows every setting's default or current value.";
+use help::EVERYWHERE;
 
 /// Spreads many small tasks over a few or a few hundred machines.
 #[derive(clap::Parser)]
@@ -71,8 +58,6 @@ struct Cli {
     #[arg(short, long, global = true, action = ArgAction::Count, help_heading = EVERYWHERE)]
     quiet: u8,
 }
-
-const EVERYWHERE: &str = "Options of every command";
 
 #[derive(clap::Subcommand)]
 enum Command {
@@ -146,7 +131,9 @@ fn run_command_line() -> ExitCode {
     let mut words = Vec::from_iter(std::env::args_os());
     // Nothing in a list is an option, whatever it looks like.
     let lists = words.split_off(words.iter().position(|word| lists::is_separator(word)).unwrap_or(words.len()));
-    let matches = parser().get_matches_from(words);
+    let has = |word: &str| words.iter().any(|it| it == word);
+    let parser = if ["-h", "--help", "help"].into_iter().any(has) { whole_parser() } else { parser(has) };
+    let matches = parser.get_matches_from(words);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let _log = log::start(cli.verbose.cmp(&cli.quiet), cli.command.is_none());
     match dispatch(cli, &matches, &lists) {
@@ -194,7 +181,7 @@ fn dispatch(cli: Cli, matches: &ArgMatches, lists: &[OsString]) -> Result<ExitCo
         Some(Command::Completions { shell }) => {
             // The generator panics on a closed pipe, so it writes to memory.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut parser(), program(), &mut script);
+            clap_complete::generate(shell, &mut whole_parser(), program(), &mut script);
             Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
         }
     }
@@ -202,14 +189,19 @@ fn dispatch(cli: Cli, matches: &ArgMatches, lists: &[OsString]) -> Result<ExitCo
 
 fn warn_of_options_in(lists: &[OsString], command: &str) {
     let mut options = lists.iter().filter_map(|word| word.to_str()?.strip_prefix("--")).peekable();
-    let Some(command) = options.peek().and_then(|_| parser().find_subcommand(command).cloned()) else { return };
+    let Some(command) = options.peek().and_then(|_| whole_parser().find_subcommand(command).cloned()) else { return };
     if let Some(option) = options.find(|&option| command.get_arguments().any(|known| known.get_long() == Some(option)))
     {
         tracing::warn!("--{option} comes after :::, so it is a value for the tasks; options go before the lists");
     }
 }
 
-fn parser() -> clap::Command {
+fn whole_parser() -> clap::Command {
+    help::arrange(parser(|_| true))
+}
+
+/// Building every command's options would take a good part of a short command's time.
+fn parser(may_be_called: impl Fn(&str) -> bool) -> clap::Command {
     let everywhere: [&dyn Setting; 2] = [&keys::KEY, &keys::SEED];
     let flags = |settings: &[&dyn Setting]| {
         let own = settings.iter().filter(|setting| everywhere.iter().all(|global| global.name() != setting.name()));
@@ -217,15 +209,16 @@ fn parser() -> clap::Command {
     };
     let mut parser = Cli::command()
         .name(program())
-        .after_help(EXAMPLES.replace("NODE", &program()))
         .args(everywhere.map(|setting| flag(setting).global(true).help_heading(EVERYWHERE)))
-        .args(flags(&roles::all_settings()).into_iter().map(|flag| flag.help_heading("Options of the roles")));
-    for (name, settings) in FLAGS.iter().chain([&("attach", &hosts::attach_settings()[..])]) {
+        .args(flags(&roles::all_settings()));
+    for (name, settings) in
+        FLAGS.iter().chain([&("attach", &hosts::attach_settings()[..])]).filter(|(name, _)| may_be_called(name))
+    {
         parser = parser.mut_subcommand(name, |command| {
             command.args(flags(settings).into_iter().map(|flag| {
                 // These commands listen for nothing else.
                 let is_listen = flag.get_id() == keys::DASHBOARD_LISTEN.name() && *name != "config";
-                if is_listen { flag.long("listen").alias("dashboard-listen") } else { flag }.help_heading("Settings")
+                if is_listen { flag.long("listen").alias("dashboard-listen") } else { flag }
             }))
         });
     }
@@ -246,6 +239,6 @@ fn flag(setting: &dyn Setting) -> Arg {
 mod tests {
     #[test]
     fn no_two_flags_clash() {
-        super::parser().debug_assert();
+        super::whole_parser().debug_assert();
     }
 }

@@ -6,13 +6,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, mpsc};
 
+use rustix::fs::{FallocateFlags, fallocate};
+
 use super::assignment::PreparedJob;
 use super::cache::{Cache, Incoming};
 use super::copies::{Copies, Workplace};
 use super::sandbox::{Sandbox, close_for_use, create};
 use super::scratch::Scratch;
 use crate::files::fragments::stamp;
-use crate::messages::mapreduce::{Digest, Fetching, Fragment, Header, Order, Owed, TaskId};
+use crate::messages::mapreduce::{Digest, Fetching, Fragment, Header, Order, Owed, TaskId, WINDOW};
 use crate::store::durable::close;
 use crate::work::TaskError;
 use crate::work::path::shown;
@@ -210,7 +212,12 @@ impl Receiver {
             (Fragment::Folder(name, _), _) => sandbox.add_folder(&sandbox.path_of(name.as_path()))?,
             (Fragment::File(header), _) => {
                 if let Some(path) = sandbox.make_room(&header, None)? {
-                    self.target = Some(Target::File(create(&path)?, path, header));
+                    let file = create(&path)?;
+                    if header.version.size > WINDOW as u64 {
+                        // Writing is quicker into room that is taken at once. Not every file system can.
+                        let _ = fallocate(&file, FallocateFlags::KEEP_SIZE, 0, header.version.size);
+                    }
+                    self.target = Some(Target::File(file, path, header));
                 }
             }
             (Fragment::Bytes(bytes), Some(Target::File(mut file, path, header))) => {

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
@@ -59,8 +59,12 @@ impl ClusterKey {
         trusted.add(certificate.clone())?;
         let trusted = Arc::new(trusted);
 
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds and starts at once")]
-        let provider = Arc::new(ring::default_provider());
+        // The provider that replaces it takes tens of milliseconds to seed itself, in every client, unless it is built
+        // with a variable that `cargo install` cannot set for us.
+        #[allow(deprecated, reason = "it only lacks post-quantum key exchange")]
+        let usual = ring::default_provider();
+        // Its first choice, P-384, takes over a millisecond.
+        let provider = Arc::new(CryptoProvider { kx_groups: vec![ring::kx_group::X25519], ..usual });
         let verifier = WebPkiClientVerifier::builder_with_provider(trusted.clone(), provider.clone()).build()?;
         let clock = Arc::new(StoppedClock::within_dates_of(&certificate, &*verifier));
         let mut server = ServerConfig::builder_with_details(provider.clone(), clock.clone())

@@ -90,3 +90,20 @@ fn help_and_completions_use_the_name_that_we_were_called_by() {
     assert!(lab.run("./evenkeel completions bash").exits(0).out.contains("_evenkeel()"));
     assert_eq!(lab.run("./evenkeel --version").out, format!("evenkeel {}\n", env!("CARGO_PKG_VERSION")));
 }
+
+#[test]
+fn short_help_fits_a_screen_and_long_help_has_every_option_in_a_group() {
+    let lab = Lab::new();
+    let commands = lab.run("node -h | sed -n '/^Commands/,/^  help/s/^  \\([a-z]*\\) .*/\\1/p' | grep -vx help").out;
+    assert_eq!(commands.lines().count(), 17);
+    for command in commands.lines().chain([""]) {
+        let help = lab.run(&format!("node {command} -h")).exits(0).out;
+        assert!(help.lines().count() <= 40, "{help}");
+    }
+    for command in ["", "run", "submit"] {
+        let help = lab.run(&format!("node {command} --help")).exits(0).out;
+        let ungrouped = help.split_once("\nOptions:\n").unwrap().1.lines().take_while(|line| !line.ends_with(':'));
+        assert!(ungrouped.filter(|line| line.trim_start().starts_with('-')).count() <= 2, "{help}");
+        assert!(help.contains("--threads") || help.contains("--detach"));
+    }
+}

@@ -7,6 +7,7 @@
 
 mod array;
 mod error;
+mod flat;
 mod job;
 mod lines;
 pub mod objects;

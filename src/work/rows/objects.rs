@@ -10,6 +10,7 @@ use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
 use super::error::{Names, RowError};
+use super::flat;
 use super::job::{RowJob, Shape};
 use super::lines::first_line;
 use super::output::json_key;
@@ -40,20 +41,30 @@ impl<'a> Visitor<'a> for &mut Fields<'a> {
 #[serde(transparent)]
 struct Text<'a>(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>);
 
-/// A string's text, or any other value as it is written.
+/// Appends a string's text, or any other value as it is written.
 #[inline]
-fn text_of(value: &str) -> Cow<'_, [u8]> {
-    match value.as_bytes() {
-        [b'"', inside @ .., b'"'] if memchr::memchr(b'\\', inside).is_none() => inside.into(),
-        written @ [b'"', ..] => serde_json::from_str(value).map_or(written.into(), |Text(text)| text),
-        other => other.into(),
+fn write_text(value: &str, to: &mut Vec<u8>) {
+    let (start, [b'"', inside @ .., b'"']) = (to.len(), value.as_bytes()) else { return to.extend(value.as_bytes()) };
+    if !flat::decode(inside, to) {
+        to.truncate(start);
+        to.extend(serde_json::from_str(value).map_or(value.as_bytes().into(), |Text(text)| text).iter());
     }
 }
 
 impl<'a> Fields<'a> {
     pub fn read(&mut self, object: &'a str) -> Result<(), RowError> {
+        self.read_start(object, object.len())
+    }
+
+    /// The object is the first `length` bytes of `text`.
+    fn read_start(&mut self, text: &'a str, length: usize) -> Result<(), RowError> {
         self.0.clear();
-        let mut json = Deserializer::from_str(object);
+        let bytes = text.as_bytes();
+        if flat::read_object(bytes, length, |key, value| self.0.push((bytes[key].into(), &text[value]))) {
+            return Ok(());
+        }
+        self.0.clear();
+        let mut json = Deserializer::from_str(&text[..length]);
         json.deserialize_map(self).and_then(|()| json.end()).map_err(|error| {
             let place = format!(" at line {} column {}", error.line(), error.column());
             RowError::NotAnObject(format!(
@@ -92,34 +103,39 @@ pub struct ObjectReader<'a> {
     added: Vec<&'static str>,
     keys: Vec<Vec<u8>>,
     fields: Fields<'a>,
+    /// The piece, as far as it is UTF-8.
+    text: &'a str,
 }
 
 impl<'a> ObjectReader<'a> {
-    pub fn new(job: &'a RowJob) -> Self {
+    pub fn new(job: &'a RowJob, text: &'a str) -> Self {
         Self {
             job,
             added: job.added(),
             keys: job.keep.iter().map(|name| json_key(name)).collect(),
             fields: Fields::default(),
+            text,
         }
     }
 
-    /// Takes the line that `bytes` start with, unless it is blank. Returns its length.
+    /// Takes the line that `bytes` start with, unless it is blank. Returns its length. They are the end of the piece.
     pub fn read(&mut self, bytes: &'a [u8], passed: &mut Vec<u8>, texts: &mut Texts) -> Result<usize, RowError> {
         let (line, length) = first_line(bytes);
         let line @ [_, ..] = line.trim_ascii() else { return Ok(length) };
-        self.fields.read(simdutf8::basic::from_utf8(line).or(Err(RowError::NotUtf8))?)?;
+        let start = line.as_ptr().addr() - self.text.as_ptr().addr();
+        let rest = self.text.get(start..).filter(|rest| rest.len() >= line.len()).ok_or(RowError::NotUtf8)?;
+        self.fields.read_start(rest, line.len())?;
         let column = self.job.column.as_deref().unwrap_or_default();
         let text = match self.fields.find(column)? {
-            None | Some("null") => Cow::default(),
+            None | Some("null") => "",
             Some(value) if value.starts_with(['{', '[', 't', 'f']) => return Err(RowError::NotText(column.into())),
-            Some(value) => text_of(value),
+            Some(value) => value,
         };
         match &self.job.shape {
             Shape::Table(table) => self.write_cells(passed, &table.names, table.delimiter),
             Shape::JsonLines | Shape::JsonArray => self.write_fields(passed, line),
         }?;
-        texts.push(&text);
+        texts.push_with(|to| write_text(text, to));
         Ok(length)
     }
 
@@ -146,14 +162,13 @@ impl<'a> ObjectReader<'a> {
     }
 
     fn write_cells(&self, to: &mut Vec<u8>, names: &[String], delimiter: u8) -> Result<(), RowError> {
-        let mut found = 0;
+        let (mut found, mut text) = (0, Vec::new());
         for name in names {
             let value = self.fields.find(name)?;
             found += usize::from(value.is_some());
-            write_inert(
-                to,
-                text_of(value.filter(|&value| value != "null").unwrap_or_default()).to_str_lossy().as_bytes(),
-            );
+            text.clear();
+            write_text(value.filter(|&value| value != "null").unwrap_or_default(), &mut text);
+            write_inert(to, text.to_str_lossy().as_bytes());
             to.push(delimiter);
         }
         if self.job.keep.is_empty() && found < self.fields.0.len() {

@@ -35,6 +35,8 @@ impl Snippet {
 pub struct Ending {
     is_json: bool,
     has_whole_amounts: bool,
+    /// Whether every number has four decimals or fewer.
+    is_rounded: bool,
     /// What comes before each added value.
     leads: Vec<Snippet>,
     end: Snippet,
@@ -59,7 +61,14 @@ impl Ending {
         };
         leads[0].remove(0);
         let (leads, end) = (leads.iter().map(|lead| Snippet::new(lead)).collect(), Snippet::new(end));
-        Self { is_json: header.is_empty(), has_whole_amounts, leads, end, header }
+        Self {
+            is_json: header.is_empty(),
+            has_whole_amounts,
+            is_rounded: job.analysis.method == Method::Vader,
+            leads,
+            end,
+            header,
+        }
     }
 
     pub fn write(&self, to: &mut Vec<u8>, sentiment: Option<&Sentiment>) {
@@ -71,7 +80,7 @@ impl Ending {
                 lead.write(to);
                 match number {
                     Some(count) if self.has_whole_amounts && place < 2 => write_whole(to, count as u64),
-                    Some(number) => write_fraction(to, number),
+                    Some(number) => write_fraction(to, number, self.is_rounded),
                     None => to.extend(nothing),
                 }
             }
@@ -101,9 +110,9 @@ fn write_whole(to: &mut Vec<u8>, number: u64) {
 
 /// Always with a point, since some readers take a column's type from its first rows. Most have four decimals or fewer.
 #[inline]
-fn write_fraction(to: &mut Vec<u8>, number: f64) {
+fn write_fraction(to: &mut Vec<u8>, number: f64, is_rounded: bool) {
     let scaled = (number.abs() * 1e4 + 0.5) as u32;
-    if f64::from(scaled) / 1e4 != number.abs() {
+    if !is_rounded && f64::from(scaled) / 1e4 != number.abs() {
         return serde_json::to_writer(to, &number).expect("a number can be written, and to memory");
     }
     to.push(b'-');
@@ -124,7 +133,7 @@ mod tests {
     fn a_number_is_written_as_short_as_reads_back() {
         for number in (-30_000..30_000).map(|n| f64::from(n) / 1e4).chain([1.0 / 3.0, 1e12, -2.00005]) {
             let mut written = Vec::new();
-            write_fraction(&mut written, number);
+            write_fraction(&mut written, number, false);
             assert_eq!(String::from_utf8(written).unwrap(), format!("{number:?}"));
         }
     }

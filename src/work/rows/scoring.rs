@@ -39,6 +39,8 @@ struct Rows<'a> {
     name: &'a BytePath,
     place: RowPlace,
     bytes: &'a [u8],
+    /// The same, as far as it is UTF-8.
+    text: &'a str,
 }
 
 impl Rows<'_> {
@@ -74,7 +76,9 @@ impl RowScorer {
         let whole = bytes.split_at_checked(piece.header as usize).filter(|_| bytes.len() as u64 == piece.size());
         let ((header, bytes), place) =
             whole.zip(piece.rows).ok_or_else(|| Fault::Unable("its piece is not whole".into()))?;
-        let (rows, of_header) = (Rows { name, place, bytes }, |error| Fault::Failed(format!("{name} {error}")));
+        let up_to_a_flaw = |_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let text = simdutf8::basic::from_utf8(bytes).unwrap_or_else(up_to_a_flaw);
+        let (rows, of_header) = (Rows { name, place, bytes, text }, |error| Fault::Failed(format!("{name} {error}")));
         if is_first {
             to.output.write_all(&self.ending.header)?;
         }
@@ -97,7 +101,7 @@ impl RowScorer {
                 Ok(())
             }
             Form::JsonLines | Form::JsonValues => {
-                let mut reader = ObjectReader::new(&self.job);
+                let mut reader = ObjectReader::new(&self.job, text);
                 self.score_rows(&rows, to, |bytes, passed, texts| reader.read(bytes, passed, texts))
             }
             Form::Lines => {
@@ -125,9 +129,8 @@ impl RowScorer {
                 to.output.write_all(&batch.written)?;
             }
         }
-        let valid = simdutf8::compat::from_utf8(rows.bytes);
-        if let Err(error) = valid {
-            let row = rows.name_row(error.valid_up_to());
+        if rows.text.len() < rows.bytes.len() {
+            let row = rows.name_row(rows.text.len());
             writeln!(
                 to.errors,
                 "warning: {row} has bytes that are not UTF-8, as others may; give its --encoding, such as latin1"

@@ -82,7 +82,13 @@ pub struct Texts {
 impl Texts {
     /// Its bytes are UTF-8, unless they are broken.
     pub fn push(&mut self, text: &[u8]) {
-        self.bytes.extend(text);
+        self.push_with(|to| to.extend(text));
+    }
+
+    /// The same, for a text that `write` appends.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.bytes);
         self.ends.push(self.bytes.len());
         self.bytes.push(0);
     }

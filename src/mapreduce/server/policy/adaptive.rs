@@ -10,6 +10,7 @@
 //!   reports it held off the pool, or if it takes far longer than its size predicts.
 //! - **Ration a node that stalls.** A stalled task holds no thread, so such a node always looks idle.
 //!   It gets fresh tasks only in proportion to how many it starts promptly.
+//! - **Keep the end of a job from a slow node,** once the others would finish all that is left before it finished one.
 //! - **Hold a node** for a task that needs more than one thread, so that smaller ones do not starve it.
 //!
 //! It never learns a node's load probability, or how long a stalled task will stay so.
@@ -50,6 +51,8 @@ const SLACK: f64 = 0.3;
 const UNKNOWN_TASK: f64 = 0.5;
 const UNKNOWN_BYTE: f64 = 10e-9;
 const SORT: f64 = 10e-6;
+/// Below this many times a typical node's time, a node's slowness may be chance.
+const SLOW: f64 = 2.0;
 /// A backup on a node that hardly ever starts promptly is not worth its messages.
 const HOPELESS: f64 = 0.03;
 
@@ -122,7 +125,8 @@ impl Adaptive {
             Reason::Fresh(_) => {
                 let share = node.threads as f64 / search.cluster.nodes.threads() as f64 * promptness / mean;
                 let given = search.state.fresh_by_node.get(&id).copied().unwrap_or(0);
-                !self.is_rationed(record) || given as f64 <= share * search.state.fresh as f64 || is_last_resort
+                let is_due = !self.is_rationed(record) || given as f64 <= share * search.state.fresh as f64;
+                (is_due && !would_end_last(search, node, record)) || is_last_resort
             }
         }
     }
@@ -188,6 +192,15 @@ impl Adaptive {
             state.cost.observe(tasks, weight, took);
         }
     }
+}
+
+/// Times here are in tasks of a typical thread's.
+fn would_end_last(search: &Search, node: &Node, record: &Record) -> bool {
+    let (stage, slowness) = (search.job.stage(), record.least_slowness());
+    let others_are_at_it = stage.running() > node.held;
+    let all_that_is_left = stage.undecided() as f64 * search.job.nodes().requirement().needs.cpus as f64
+        / search.cluster.nodes.threads() as f64;
+    slowness > SLOW && others_are_at_it && (1 + node.busy() / node.threads) as f64 * slowness > all_that_is_left + 1.0
 }
 
 fn least_capacity(search: &Search, fetches: bool) -> Capacity {

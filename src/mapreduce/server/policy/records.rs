@@ -26,6 +26,8 @@ pub struct Record {
     pub is_stuck: bool,
     /// Its time for a task, over a typical node's.
     pub slowness: f64,
+    /// The latest measurements of that, newest first. It starts so that two are enough.
+    latest: [f64; 3],
     prompt_tasks: f64,
     seen_tasks: f64,
     capacity: Option<Capacity>,
@@ -40,6 +42,7 @@ impl Record {
         Self {
             is_stuck: false,
             slowness: 1.0,
+            latest: [f64::INFINITY, 1.0, 1.0],
             prompt_tasks: 4.0,
             seen_tasks: 4.0,
             capacity: None,
@@ -61,7 +64,14 @@ impl Record {
     }
 
     pub fn observe_slowness(&mut self, slowness: f64) {
-        self.slowness += (slowness.clamp(0.01, 100.0) - self.slowness) / 4.0;
+        let slowness = slowness.clamp(0.01, 100.0);
+        self.slowness += (slowness - self.slowness) / 4.0;
+        self.latest = [slowness, self.latest[0], self.latest[1]];
+    }
+
+    /// It is surely this slow. One long task says nothing of a node, but two or three in a row do.
+    pub fn least_slowness(&self) -> f64 {
+        self.latest.into_iter().fold(f64::INFINITY, f64::min)
     }
 
     fn rank(&self, requirement: Requirement) -> Option<Rank> {

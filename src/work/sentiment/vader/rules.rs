@@ -42,7 +42,10 @@ impl Vader {
         for place in self.tokens.candidates() {
             let meaning = text.meaning(place);
             if let Some(listed) = meaning.valence {
-                self.valences.extend(Some((place, text.valence(place, listed))).filter(|&(_, valence)| valence != 0.0));
+                let valence = text.valence(place, listed);
+                if valence != 0.0 {
+                    self.valences.push((place, valence));
+                }
             } else if meaning.role == Role::But {
                 but.get_or_insert(place);
             }

@@ -134,19 +134,26 @@ impl Tokens {
         self.candidates[..self.count].iter().map(|&place| place as usize)
     }
 
-    /// As Python's `isupper`: it has a capital, and no letter of another case.
+    #[inline]
     pub fn is_upper(&self, token: Token) -> bool {
-        let characters = || self.text[token.start as usize..token.end as usize].chars();
-        let is_title = |it: char| !it.is_ascii() && it.general_category() == GeneralCategory::TitlecaseLetter;
-        !self.text[token.start as usize].is_ascii_lowercase()
-            && !characters().any(|it| it.is_lowercase() || is_title(it))
-            && characters().any(char::is_uppercase)
+        // Nearly every word has a small letter first or last.
+        let (word, is_small) = (&self.text[token.start as usize..token.end as usize], u8::is_ascii_lowercase);
+        !(word.first().is_some_and(is_small) | word.last().is_some_and(is_small)) && is_upper(word)
     }
 
     pub fn has_contraction(&self, token: Token) -> bool {
         let letters = &self.lower[token.start as usize..token.end as usize];
         self.may_have_contraction && letters.windows(3).any(|letters| letters == b"n't")
     }
+}
+
+/// As Python's `isupper`: it has a capital, and no letter of another case.
+fn is_upper(word: &[u8]) -> bool {
+    if word.is_ascii() {
+        return word.iter().any(u8::is_ascii_uppercase) && !word.iter().any(u8::is_ascii_lowercase);
+    }
+    let is_title = |it: char| it.general_category() == GeneralCategory::TitlecaseLetter;
+    !word.chars().any(|it| it.is_lowercase() || is_title(it)) && word.chars().any(char::is_uppercase)
 }
 
 /// Those of the token that starts here.
