@@ -79,7 +79,7 @@ def straggler(_: Corpus) -> None:
                 os.environ["TASK_TIME"] = str(time)
                 processes.append(Process("--role", "compute", "--allow-commands", "--threads", 1))
             processes[0].logs("joined", len(times))
-            job = timed(NODE, "submit", "--map", "exec sleep $TASK_TIME # {}", ":::", *range(tasks))
+            job = timed(NODE, "submit", "--map", ": {}; exec sleep $TASK_TIME", ":::", *range(tasks))
             [taken[policy]] = race(job, times=repeats)
     ours, work = taken.pop("adaptive"), f"{tasks} commands, one of four nodes silently ten times slower"
     show(f"{work}: `adaptive` over the ideal", f"{ours:.2f} s; {ideal:.2f} s", ours / ideal, "1.1 or less")

@@ -18,7 +18,9 @@ def seconds_until(page: Page, url: str, selector: str) -> float:
     page.goto("about:blank")
     began = time.perf_counter()
     page.goto(url)
-    page.wait_for_function(f"document.querySelector('{selector}')", polling=10)
+    while not page.query_selector(selector):
+        assert time.perf_counter() - began < 60, selector
+        time.sleep(0.01)
     return time.perf_counter() - began
 
 
@@ -28,7 +30,7 @@ def at_scale(browser: Browser, url: str, dashboard: Process, corpus: Corpus) -> 
     with cluster([["--threads", 1]] * 200):
         values = [":::", *range(1000)]
         job = run(NODE, "submit", "--detach", "--map", "sleep 2.{1}{2}", *values, *values)[1].strip()
-        page.wait_for_timeout(60_000)
+        page.wait_for_timeout(45_000)
         views = [("", "#nodes tbody"), (f"#/0/job/{job}/task/7", "#output"), (f"#/0/job/{job}", ".marks a")]
         times = [race(lambda it=it: seconds_until(page, url + it[0], it[1]), times=5)[0] for it in views]
         figures = "the cluster {:.2f} s, a task {:.2f} s, the job {:.2f} s".format(*times)

@@ -55,7 +55,9 @@ impl<M: Wire> Peers<M> {
     }
 
     pub fn hang_up_on_all(&mut self) {
-        Vec::from_iter(self.0.keys().copied()).into_iter().for_each(|link| self.hang_up(link));
+        for link in Vec::from_iter(self.0.keys().copied()) {
+            self.hang_up(link);
+        }
     }
 }
 
@@ -116,7 +118,9 @@ impl<M: Wire> Call<M> {
 
 impl<M: Wire> Drop for Call<M> {
     fn drop(&mut self) {
-        self.dialling.iter().for_each(JoinHandle::abort);
+        if let Some(dialling) = &self.dialling {
+            dialling.abort();
+        }
         self.peers.hang_up_on_all();
     }
 }

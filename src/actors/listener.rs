@@ -48,7 +48,9 @@ impl Listener {
             let accepted = socket.accept().await;
             handshakes.retain(|handshake| !handshake.is_finished());
             if handshakes.len() >= MOST_UNAUTHENTICATED || accepted.is_err() {
-                handshakes.pop_front().iter().for_each(JoinHandle::abort);
+                if let Some(oldest) = handshakes.pop_front() {
+                    oldest.abort();
+                }
                 tokio::task::yield_now().await;
             }
             let (tcp, from) = match accepted {

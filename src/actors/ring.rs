@@ -177,7 +177,9 @@ impl Role for RingActor {
         match effect {
             Effect::ToRegistry(message) => self.registry.send(message),
             Effect::ToSuccessor(message) => {
-                self.successor.iter().zip([message]).for_each(|(successor, message)| successor.send(message))
+                if let Some(successor) = &self.successor {
+                    successor.send(message);
+                }
             }
             Effect::Listen(ip) => match self.listen(ip, context.address()) {
                 Ok(event) => self.step(event),
@@ -220,7 +222,9 @@ impl Handler<Post<RingToRing>> for RingActor {
             (post, Some(call)) if call.owns(&post) => call.receive(post).map(Event::Successor),
             (post, _) => self.predecessors.receive(post).and(None),
         };
-        event.into_iter().for_each(|event| self.step(event));
+        if let Some(event) = event {
+            self.step(event);
+        }
     }
 }
 

@@ -66,6 +66,7 @@ pub fn arrange(parser: Command) -> Command {
         "run" | "submit" => group(command, OF_A_JOB, USUAL_OF_A_JOB)
             .after_help("Without a PATH, tasks come from `::: VALUE...`, --table or standard input.")
             .after_long_help(SOURCES),
+        "config" => group(command, OF_THE_ROLES, "").after_help("Each setting is also an option: see --help."),
         _ => command,
     })
 }

@@ -25,7 +25,7 @@ use crate::ring::registry::Picture;
 /// Longer than a client takes to find that nobody is listening.
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 /// After this the page says that the job is being loaded.
-const DETAIL_WITHIN: Duration = Duration::from_millis(600);
+const DETAIL_WITHIN: Duration = Duration::from_millis(400);
 /// A retry may have files to upload.
 const ACTION_WITHIN: Duration = Duration::from_secs(3600);
 

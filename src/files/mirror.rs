@@ -192,12 +192,18 @@ impl Mirror {
             to.push(Fragment::File(file.header(name, noted.replaces)));
         }
         let mut offset = from;
-        while let fragment @ Fragment::Bytes(_) = to.push_mut(file.fragment_at(offset)) {
-            (offset, *cost) = (offset + CHUNK as u64, *cost + fragment.cost());
+        loop {
+            let fragment = file.fragment_at(offset);
+            if !matches!(fragment, Fragment::Bytes(_)) {
+                to.push(fragment);
+                return Ok(0);
+            }
+            offset += CHUNK as u64;
+            *cost += fragment.cost();
+            to.push(fragment);
             if *cost >= WINDOW {
                 return Ok(offset);
             }
         }
-        Ok(0)
     }
 }

@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde::Serialize;
 
 use super::bars::{Bars, Spread};
-use super::plot::{PAGE_STYLE, PLOT_STYLE};
+use super::plot::{PAGE_STYLE, PLOT_STYLE, head};
 use super::units::figure;
 
 const BARS: &str = "Each bar is the mean of its repeats, and its whisker runs from the least to the most.";
@@ -165,9 +165,7 @@ fn page(sections: &[(&str, &String, Vec<Figure>)]) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
-            meta charset="utf-8";
-            meta name="viewport" content="width=device-width";
-            title { "Evenkeel evaluation" }
+            (head("Evenkeel evaluation"))
             style { (PreEscaped(PAGE_STYLE)) (PreEscaped(PLOT_STYLE)) }
             main.prose {
                 h1 { "Evenkeel evaluation" }

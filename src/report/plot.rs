@@ -45,6 +45,15 @@ impl Plot {
     }
 }
 
+/// How every page begins.
+pub fn head(title: &str) -> Markup {
+    html! {
+        meta charset="utf-8";
+        meta name="viewport" content="width=device-width";
+        title { (title) }
+    }
+}
+
 /// The textures by which marks are told apart without their colours.
 pub fn patterns() -> Markup {
     let textures = [

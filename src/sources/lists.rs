@@ -121,7 +121,9 @@ fn read(list: List, end: LineEnd) -> Result<Vec<Vec<u8>>, SourceError> {
     };
     let (mut values, mut bytes) = (Vec::new(), 0);
     for item in Items::new(text_of(stream, end), name, end) {
-        bytes += values.push_mut(item?).len() + ITEM;
+        let item = item?;
+        bytes += item.len() + ITEM;
+        values.push(item);
         if bytes > MOST_ARGUMENT_BYTES {
             return Err(SourceError::TooLarge);
         }

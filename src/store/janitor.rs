@@ -28,7 +28,11 @@ impl Janitor {
     pub fn later(&mut self, chore: impl FnOnce() + Send + 'static) {
         if self.0.is_none() {
             let (chores, queue) = mpsc::channel::<Chore>();
-            let work = move || queue.into_iter().for_each(|chore| chore());
+            let work = move || {
+                for chore in queue {
+                    chore();
+                }
+            };
             self.0 = std::thread::Builder::new().name("janitor".into()).spawn(work).ok().map(|thread| (chores, thread));
         }
         match &self.0 {

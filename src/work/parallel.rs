@@ -50,10 +50,9 @@ pub fn on_threads<T: Sync, U: Send>(threads: usize, items: &[T], grain: usize, m
 #[cfg(test)]
 pub fn instruction_sets() -> Vec<fearless_simd::Level> {
     use fearless_simd::Level;
-    let mut levels = vec![Level::fallback(), Level::baseline(), Level::new()];
+    let levels = [Level::fallback(), Level::baseline(), Level::new()].into_iter();
     #[cfg(target_arch = "x86_64")]
-    levels.extend(
-        [Level::new().as_sse4_2().map(Level::Sse4_2), Level::new().as_avx2().map(Level::Avx2)].into_iter().flatten(),
-    );
-    levels
+    let levels =
+        levels.chain(Level::new().as_sse4_2().map(Level::Sse4_2)).chain(Level::new().as_avx2().map(Level::Avx2));
+    levels.collect()
 }

@@ -14,6 +14,7 @@ mod hosts;
 mod inspect;
 mod journal;
 mod keys;
+mod manual;
 mod migration;
 mod page;
 mod recipes;

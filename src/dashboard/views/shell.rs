@@ -5,7 +5,7 @@ use serde_json::{Map, json};
 
 use super::parts::sentence;
 use crate::dashboard::route::Route;
-use crate::report::plot::patterns;
+use crate::report::plot::{head, patterns};
 
 /// A hull, on a level line.
 const EMBLEM: &str = "M2 9h20M5 9c0 5 3 8 7 8s7-3 7-8M12 17v5M12 2v7";
@@ -21,9 +21,7 @@ pub fn shell(tabs: &[(&str, Route)], can_replay: bool, scripts: &[&str], token: 
     html! {
         (DOCTYPE)
         html lang="en" {
-            meta charset="utf-8";
-            meta name="viewport" content="width=device-width";
-            title { "Evenkeel" }
+            (head("Evenkeel"))
             link rel="icon" href=(icon);
             link rel="stylesheet" href={ "style.css?token=" (token) };
             script type="importmap" nonce=(nonce) { (PreEscaped(json!({ "imports": Map::from_iter(imports) }).to_string())) }

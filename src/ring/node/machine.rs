@@ -116,7 +116,9 @@ impl Machine for RingNode {
             Event::Successor(event) => self.on_successor(now, event),
             Event::Predecessor(RingToRing { epoch, notes }) => {
                 if let Some(wiring) = self.wiring.filter(|wiring| wiring.epoch == epoch) {
-                    notes.into_iter().for_each(|note| self.on_note(&wiring, note));
+                    for note in notes {
+                        self.on_note(&wiring, note);
+                    }
                 }
             }
             Event::Listening { port, advertise } => {

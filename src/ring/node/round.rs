@@ -10,7 +10,9 @@ const MOST_AT_A_TIME: u64 = 16;
 
 impl RingNode {
     pub(super) fn obey(&mut self, mut orders: Orders) {
-        orders.orphans.drain(..).for_each(|span| self.queue.add_own(span));
+        for span in orders.orphans.drain(..) {
+            self.queue.add_own(span);
+        }
         self.round = Some(Round::new(orders));
     }
 
@@ -29,7 +31,9 @@ impl RingNode {
                 }
             }
             Note::Pull { from, .. } if from == wiring.position => {
-                self.round.iter_mut().for_each(|round| round.pull = Pull::Over)
+                if let Some(round) = &mut self.round {
+                    round.pull = Pull::Over;
+                }
             }
             Note::Pull { round, from, speed } if is_member(from) => {
                 let has_planned =

@@ -37,7 +37,9 @@ impl Accounts {
     }
 
     fn change(&mut self, node: SocketAddr, change: impl FnOnce(&mut Row)) {
-        self.0.entry(node).and_modify(|account| change(&mut account.row));
+        if let Some(account) = self.0.get_mut(&node) {
+            change(&mut account.row);
+        }
     }
 
     pub fn mark_lost(&mut self, node: SocketAddr) {
@@ -54,12 +56,18 @@ impl Accounts {
     }
 
     pub fn hand(&mut self, span: &Span, to: SocketAddr) {
-        self.lot(span.lot).into_iter().for_each(|open| open.handed.push((span.range.clone(), to)));
+        if let Some(open) = self.lot(span.lot) {
+            open.handed.push((span.range.clone(), to));
+        }
     }
 
     fn learn(&mut self, ledger: &Ledger) {
-        ledger.lots.iter().for_each(|&lot| _ = self.lot(lot));
-        ledger.pushed.iter().for_each(|(span, to)| self.hand(span, *to));
+        for &lot in &ledger.lots {
+            self.lot(lot);
+        }
+        for (span, to) in &ledger.pushed {
+            self.hand(span, *to);
+        }
     }
 
     /// Enters a finished round. A lost node's share counts as having come to it, and then from it.
@@ -73,7 +81,9 @@ impl Accounts {
                 self.change(pair[0], |row| row.pushed += tasks);
                 self.change(pair[1], |row| row.pulled += tasks);
             }
-            self.lot(*lot).into_iter().for_each(|open| open.mined.push(range.clone()));
+            if let Some(open) = self.lot(*lot) {
+                open.mined.push(range.clone());
+            }
 
             let Some(account) = self.0.get_mut(&lot.origin) else { continue };
             let is_mined = |open: &OpenLot| open.mined.iter().map(Range::len).sum::<usize>() >= open.lot.count.into();
@@ -87,7 +97,9 @@ impl Accounts {
     /// The tasks that are neither mined nor in any survivor's `holdings`. Those that were a lost
     /// node's say so; the others were on their way between survivors.
     pub fn orphans(&mut self, holdings: &[Ledger]) -> Vec<Span> {
-        holdings.iter().for_each(|ledger| self.learn(ledger));
+        for ledger in holdings {
+            self.learn(ledger);
+        }
         let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for span in holdings.iter().flat_map(|ledger| &ledger.spans) {
             held.entry((span.lot.origin, span.lot.round)).or_default().push(span.range.clone());

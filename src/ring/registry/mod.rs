@@ -302,7 +302,9 @@ impl Registry {
             );
             return self.answer(Answer::Refused(why));
         }
-        self.nodes.values_mut().for_each(|node| node.pool = Some(threads));
+        for node in self.nodes.values_mut() {
+            node.pool = Some(threads);
+        }
         self.ring = self
             .nodes
             .iter()

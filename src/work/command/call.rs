@@ -59,8 +59,4 @@ impl<'a> Call<'a> {
     pub fn rows(&self) -> impl Iterator<Item = &[&'a [u8]]> + Clone {
         self.values.chunks(self.columns.width())
     }
-
-    pub fn first_row(&self) -> &[&'a [u8]] {
-        self.rows().next().unwrap_or_default()
-    }
 }

@@ -19,7 +19,9 @@ fn sorted(outputs: &[Vec<u8>], memory: usize, step: usize) -> Vec<u8> {
     for output in outputs {
         let mut sorter = Sorter::new(memory, &cancel);
         output.chunks(step).try_for_each(|bytes| sorter.write_all(bytes)).unwrap();
-        sorter.write_run(runs.push_mut(Vec::new())).unwrap();
+        let mut run = Vec::new();
+        sorter.write_run(&mut run).unwrap();
+        runs.push(run);
     }
     let lengths = Vec::from_iter(runs.iter().map(|run| run.len() as u64));
     let runs = Runs::receive(&mut &runs.concat()[..], &lengths, memory, &cancel).unwrap();

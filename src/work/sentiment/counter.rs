@@ -211,7 +211,9 @@ impl Counter {
                 }
                 let fills_head = u64::from(first_zero(head) == 0).wrapping_neg();
                 let key = [head & word_mask(head), tail & word_mask(tail) & fills_head];
-                batch[batched % 128] = Candidate { key, places: lexicon.places(key), start };
+                let places = lexicon.places(key);
+                lexicon.prefetch(places[0]);
+                batch[batched % 128] = Candidate { key, places, start };
                 batched += 1;
             }
             if batched >= 64 || chunk == chunks {

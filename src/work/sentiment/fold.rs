@@ -1,7 +1,7 @@
 //! The first half of the counter: copy a window of UTF-8 so that each word is in its folded form,
 //! at its own offset, and every other byte is zero.
 //!
-//! Vectors do ASCII. Each other character is then patched in from a table, so an accent costs a
+//! Vectors do ASCII, and Cyrillic where it is dense. Each other character is then patched in from a table, so an accent costs a
 //! few cycles and not a slower path for its text. Only a character that folds differently in
 //! different company (a combining accent), or to another length (the ligature `ﬁ`), makes its word
 //! *irregular*: the counter folds such a word by the book.
@@ -112,7 +112,9 @@ impl Folder {
         self.folded[text.len()..][..BLOCK].fill(0);
 
         if rule == WordRule::Hyphenated {
-            memchr::memmem::find_iter(text, b"--").for_each(|at| self.folded[at..at + 2].fill(0));
+            for at in memchr::memmem::find_iter(text, b"--") {
+                self.folded[at..at + 2].fill(0);
+            }
         }
         self.irregular.clear();
         self.has_invisible = false;
@@ -120,6 +122,13 @@ impl Folder {
             let leads = u8x64::from_slice(simd, blocks.get(*index).unwrap_or(&last)).simd_ge(0xc0).to_bitmask();
             // A lead that another follows starts no character.
             *mask = leads & !(leads >> 1);
+            let start = *index * BLOCK;
+            if mask.count_ones() > 4
+                && let Some(block) = text[start..].first_chunk()
+            {
+                let folded = fold_cyrillic(simd, block, &mut self.folded[start..=start + BLOCK]);
+                (*mask, high_bytes) = (*mask & !folded, high_bytes - 2 * folded.count_ones() as usize);
+            }
         }
         self.patch(text, mixed, mid_word) == high_bytes
     }
@@ -165,6 +174,24 @@ impl Folder {
         }
         decoded
     }
+}
+
+/// Folds the letters from U+0400 to U+045F that start in a block, and returns where they do. Nearly every character
+/// of such a text is one, and a capital is a fixed distance from its small letter.
+#[inline(always)]
+fn fold_cyrillic<S: Simd>(simd: S, block: &[u8; BLOCK + 1], folded: &mut [u8]) -> u64 {
+    let (lead, trail) = (u8x64::from_slice(simd, &block[..BLOCK]), u8x64::from_slice(simd, &block[1..]));
+    // The character's distance from U+0400, if it is that near.
+    let (low, is_second_row) = (trail ^ 0x80, lead.simd_eq(0xd1));
+    let code = is_second_row.select(low | 0x40, low);
+    let is_letter = (lead | 1).simd_eq(0xd1) & low.simd_le(0x3f) & code.simd_le(0x5f);
+    let small = code.simd_le(0x0f).select(code + 0x50, code.simd_le(0x2f).select(code + 0x20, code));
+    let leads = small.simd_ge(0x40).select(u8x64::splat(simd, 0xd1), u8x64::splat(simd, 0xd0));
+    for (at, bytes) in [leads, small & 0x3f | 0x80].into_iter().enumerate() {
+        let place = &mut folded[at..at + BLOCK];
+        is_letter.select(bytes, u8x64::from_slice(simd, place)).store_slice(place);
+    }
+    is_letter.to_bitmask()
 }
 
 /// The width and code of the two- or three-byte sequence that starts these bytes. The width is
@@ -235,4 +262,25 @@ fn is_stable(character: char) -> bool {
 /// what comes before, or that changes places with a mark that comes after.
 fn stands_alone(letters: &str) -> bool {
     letters.nfkc().all(|character| is_stable(character) && canonical_combining_class(character) == 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+
+    #[test]
+    fn dense_cyrillic_is_folded_as_the_rule_says_at_any_offset() {
+        let letters = String::from_iter('\u{400}'..'\u{480}');
+        for (level, padding) in crate::work::parallel::instruction_sets().into_iter().flat_map(|it| [(it, 0), (it, 1)])
+        {
+            let (mut folder, text) = (Folder::new(), " ".repeat(padding) + &letters);
+            assert!(dispatch!(level, simd => folder.fold(simd, text.as_bytes(), WordRule::Letters, false)));
+            assert_eq!(str::from_utf8(&folder.folded[padding..text.len()]).unwrap(), fold(&letters));
+
+            let broken = [text.as_bytes(), b"\xd0\xd0\xb0\xd1 ", text.as_bytes()].concat();
+            assert!(!dispatch!(level, simd => folder.fold(simd, &broken, WordRule::Letters, false)));
+        }
+    }
 }

@@ -119,6 +119,19 @@ impl Lexicon {
         [hash >> 36, hash >> 12].map(|half| half as usize & (self.slots.len() - 1))
     }
 
+    /// Begins to bring a slot into the cache, which matters when a large lexicon does not fit there.
+    #[inline(always)]
+    pub fn prefetch(&self, place: usize) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has the instruction, which reads nothing and cannot fault.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(self.slots.as_ptr().wrapping_add(place).cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = place;
+    }
+
     /// One if a listed word may have this [`filter_bit`], and else zero.
     #[inline(always)]
     pub fn may_contain(&self, bit: u32) -> u64 {
