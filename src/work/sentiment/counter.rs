@@ -1,18 +1,20 @@
 //! The second half of the counter: find the words of a folded window, and look them up.
 //!
 //! Text is unpredictable, so each step is a loop of its own with hardly a branch on the data: list
-//! where words start, mark those that pass the lexicon's filter, then confirm the few that do.
+//! where words start, keep those that pass the lexicon's filter, then look those up in batches.
 //!
 //! A plain count then only adds up bits. For weights, explanations and rows, each listed word is passed on as a hit.
 
 use std::ops::Range;
 
-use fearless_simd::{dispatch, prelude::*, u8x64};
+use fearless_simd::{dispatch, prelude::*};
 
+use super::batch::{self, Batch};
 use super::counts::Counts;
-use super::fold::{BLOCK, Folder, Offsets, WINDOW};
-use super::lexicon::{Flags, Id, Key, filter_bit, key_length};
+use super::fold::Folder;
+use super::lexicon::{Flags, Id, Lexicon, key_length};
 use super::matcher::Matcher;
+use super::offsets::{BLOCK, Offsets, WINDOW, each_bit};
 use super::weights::PHRASE_SPAN;
 use super::words::{INVISIBLE, LONGEST_WORD, fold};
 
@@ -20,7 +22,9 @@ use super::words::{INVISIBLE, LONGEST_WORD, fold};
 pub struct Counter {
     folder: Folder,
     starts: Offsets,
-    batch: Box<[Candidate; 128]>,
+    /// Those of the words that pass the filter.
+    candidates: Offsets,
+    batch: Box<Batch>,
     /// Those of one window.
     hits: Vec<Hit>,
 }
@@ -46,6 +50,8 @@ pub struct Progress {
     covered: u64,
     /// The next byte may continue a word that is too long to be listed.
     mid_word: bool,
+    /// So it was in the last window, and the filter would only cost time.
+    most_are_listed: bool,
 }
 
 impl Progress {
@@ -67,7 +73,8 @@ impl Counter {
         Self {
             folder: Folder::new(),
             starts: Offsets::new(),
-            batch: Box::new([Candidate::default(); _]),
+            candidates: Offsets::new(),
+            batch: Box::new(Batch::new()),
             hits: Vec::new(),
         }
     }
@@ -176,56 +183,50 @@ impl Counter {
 
     #[inline(always)]
     fn look_up<S: Simd>(&mut self, simd: S, matcher: &Matcher, progress: &mut Progress, text: &[u8]) {
-        let (folded, lexicon) = (&*self.folder.folded, &*matcher.lexicon);
-        let blocks = &folded.as_chunks::<BLOCK>().0[..text.len().div_ceil(BLOCK)];
-        let (mut masks, mut carry) = ([0; WINDOW / BLOCK], 0);
-        for (mask, block) in masks.iter_mut().zip(blocks) {
-            let letters = !u8x64::from_slice(simd, block).simd_eq(0).to_bitmask();
-            *mask = letters & !(letters << 1 | std::mem::replace(&mut carry, letters >> 63));
+        let lexicon = &*matcher.lexicon;
+        self.starts.fill_with_words(simd, &*self.folder.folded, text.len());
+        if !progress.most_are_listed {
+            self.sift(simd, lexicon);
         }
-        let starts = self.starts.fill(masks[..blocks.len()].iter().copied().enumerate());
-
-        // A bit for each word that passes the filter. Appending the words to a list instead would
-        // make each load wait for the store before it, on CPUs that guard against store bypass.
-        let (mut passed, mut heads) = ([0u64; WINDOW / 2 / 64], [0; 64]);
-        for (bits, starts) in passed.iter_mut().zip(starts.chunks(64)) {
-            heads.iter_mut().zip(starts).for_each(|(head, &start)| *head = u64::from_le_bytes(bytes_at(folded, start)));
-            let mut hashes = [0; 64];
-            hashes.iter_mut().zip(&heads).for_each(|(hash, &head)| *hash = filter_bit(head & word_mask(head)));
-            *bits = hashes[..starts.len()].iter().rfold(0, |bits, &hash| 2 * bits + lexicon.may_contain(hash));
-        }
-
-        // Hashing a batch before loading its slots lets the cache misses of a large lexicon overlap.
-        let (mut counts, batch, mut batched) = (Counts::default(), &mut *self.batch, 0);
-        let chunks = starts.len().div_ceil(64);
-        for (chunk, (mut bits, starts)) in (1..).zip(passed.into_iter().zip(starts.chunks(64))) {
-            while bits != 0 {
-                let start = starts[bits.trailing_zeros() as usize];
-                bits &= bits - 1;
-                let bytes = u128::from_le_bytes(bytes_at(folded, start));
-                let (head, tail) = (bytes as u64, (bytes >> 64) as u64);
-                if first_zero(head) | first_zero(tail) == 0 {
-                    let word = start.into()..word_end(folded, start.into());
-                    look_up_one(matcher, progress, &mut self.hits, &folded[word.clone()], text, word);
-                    continue;
-                }
-                let fills_head = u64::from(first_zero(head) == 0).wrapping_neg();
-                let key = [head & word_mask(head), tail & word_mask(tail) & fills_head];
-                let places = lexicon.places(key);
-                lexicon.prefetch(places[0]);
-                batch[batched % 128] = Candidate { key, places, start };
-                batched += 1;
+        let candidates = if progress.most_are_listed { &self.starts } else { &self.candidates };
+        let (folded, batch, mut hits) = (&*self.folder.folded, &mut *self.batch, 0);
+        for (starts, listed) in candidates.batches() {
+            let long = listed & batch.load(simd, lexicon, folded, starts);
+            for at in each_bit(long) {
+                let word = starts[at].into()..word_end(folded, starts[at].into());
+                look_up_one(matcher, progress, &mut self.hits, &folded[word.clone()], text, word);
             }
-            if batched >= 64 || chunk == chunks {
-                for candidates in batch[..std::mem::take(&mut batched)].chunks(64) {
-                    match progress.wants_hits {
-                        true => list_hits(matcher, candidates, &mut self.hits),
-                        false => counts += confirm(simd, matcher, text, candidates),
-                    }
+            let mut found = batch.find(simd, lexicon, listed & !long);
+            hits += found.count_ones() as usize;
+            let end = |at: usize| starts[at] + key_length(batch.key(at)) as u16;
+            if progress.wants_hits {
+                self.hits.extend(each_bit(found).map(|at| Hit { start: starts[at], end: end(at), id: batch.ids[at] }));
+                continue;
+            }
+            // Searching the text for "n't" would cost every word something. Few listed words end in `n`.
+            for at in each_bit(found & batch.having(simd, Flags::ENDS_IN_N)) {
+                if matcher.rule.excludes(text, end(at).into()) {
+                    found &= !(1 << at);
                 }
             }
+            progress.counts.positive += u64::from((found & batch.having(simd, Flags::POSITIVE)).count_ones());
+            progress.counts.negative += u64::from((found & batch.having(simd, Flags::NEGATIVE)).count_ones());
         }
-        progress.counts += counts;
+        progress.most_are_listed = 3 * hits > 2 * self.starts.count();
+    }
+
+    /// Lists the words that pass the filter.
+    #[inline(always)]
+    fn sift<S: Simd>(&mut self, simd: S, lexicon: &Lexicon) {
+        // Appending as we go would make each load wait for the store before it, on CPUs that guard against store bypass.
+        let mut passed = [0; WINDOW / 2 / BLOCK];
+        for (passed, (starts, listed)) in passed.iter_mut().zip(self.starts.batches()) {
+            *passed = listed & lexicon.filter.may_contain_each(simd, &batch::heads(simd, &self.folder.folded, starts));
+        }
+        self.candidates.clear();
+        for (&passed, (starts, _)) in passed.iter().zip(self.starts.batches()) {
+            self.candidates.extend(simd, starts, passed);
+        }
     }
 }
 
@@ -243,71 +244,6 @@ fn look_up_one(
         Some(id) if !matcher.rule.excludes(text, word.end) => progress.counts += matcher.lexicon.flags(id).counts(),
         _ => {}
     }
-}
-
-/// Appends the listed words among at most 64 candidates.
-#[inline(always)]
-fn list_hits(matcher: &Matcher, candidates: &[Candidate], hits: &mut Vec<Hit>) {
-    let (mut found, mut count) = ([Hit { start: 0, end: 0, id: 0 }; 64], 0);
-    for &Candidate { key, places, start } in candidates {
-        let probe = matcher.lexicon.find_short(key, places);
-        found[count % 64] = Hit { start, end: start + key_length(key) as u16, id: probe.id };
-        count += usize::from(probe.found);
-    }
-    hits.extend(&found[..count]);
-}
-
-/// A short word that passed the filter.
-#[derive(Clone, Copy, Default)]
-struct Candidate {
-    key: Key,
-    places: [usize; 2],
-    start: u16,
-}
-
-/// Counts the listed words among at most 64 candidates.
-#[inline(always)]
-fn confirm<S: Simd>(simd: S, matcher: &Matcher, text: &[u8], candidates: &[Candidate]) -> Counts {
-    let (mut found, mut flags) = ([0; 64], [0; 64]);
-    for (index, candidate) in candidates.iter().enumerate() {
-        let probe = matcher.lexicon.find_short(candidate.key, candidate.places);
-        (found[index], flags[index]) = (probe.found.into(), probe.flags.0);
-    }
-    let is_missing = u8x64::from_slice(simd, &found).simd_eq(0);
-    let flags = is_missing.select(u8x64::splat(simd, 0), u8x64::from_slice(simd, &flags));
-    let mut positive = !(flags & Flags::POSITIVE).simd_eq(0).to_bitmask();
-    let mut negative = !(flags & Flags::NEGATIVE).simd_eq(0).to_bitmask();
-
-    // Searching the text for "n't" would cost every word something. Few listed words end in `n`.
-    let mut ending_in_n = !(flags & Flags::ENDS_IN_N).simd_eq(0).to_bitmask();
-    while ending_in_n != 0 {
-        let index = ending_in_n.trailing_zeros();
-        ending_in_n &= ending_in_n - 1;
-        let Candidate { key, start, .. } = candidates[index as usize];
-        if matcher.rule.excludes(text, usize::from(start) + key_length(key)) {
-            positive &= !(1 << index);
-            negative &= !(1 << index);
-        }
-    }
-    Counts { positive: positive.count_ones().into(), negative: negative.count_ones().into(), undecodable: false }
-}
-
-/// Zero if no byte is. Otherwise its lowest set bit is the top bit of the first zero byte.
-#[inline(always)]
-fn first_zero(bytes: u64) -> u64 {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    bytes.wrapping_sub(ONES) & !bytes & ONES << 7
-}
-
-/// Covers the word that these bytes start with, and the zero after it.
-#[inline(always)]
-fn word_mask(bytes: u64) -> u64 {
-    first_zero(bytes) ^ first_zero(bytes).wrapping_sub(1)
-}
-
-#[inline(always)]
-fn bytes_at<const N: usize>(folded: &[u8; (1 << 16) + BLOCK], at: u16) -> [u8; N] {
-    *folded[at.into()..].first_chunk().expect("a block of padding follows the last offset")
 }
 
 fn word_start(folded: &[u8], within: usize) -> usize {

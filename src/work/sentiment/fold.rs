@@ -1,10 +1,10 @@
 //! The first half of the counter: copy a window of UTF-8 so that each word is in its folded form,
 //! at its own offset, and every other byte is zero.
 //!
-//! Vectors do ASCII, and Cyrillic where it is dense. Each other character is then patched in from a table, so an accent costs a
-//! few cycles and not a slower path for its text. Only a character that folds differently in
-//! different company (a combining accent), or to another length (the ligature `ﬁ`), makes its word
-//! *irregular*: the counter folds such a word by the book.
+//! Vectors do ASCII, and Cyrillic where it is dense. Each other character is then patched in from a table, so an
+//! accent costs a few cycles and not a slower path for its text. Only a character that folds differently in different
+//! company (a combining accent), or to another length (the ligature `ﬁ`), makes its word *irregular*: the counter
+//! folds such a word by the book.
 
 use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,79 +12,30 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use fearless_simd::{prelude::*, u8x64};
 use unicode_normalization::{IsNormalized, UnicodeNormalization, char::canonical_combining_class, is_nfkc_quick};
 
+use super::offsets::{BLOCK, WINDOW, each_bit};
 use super::words::{INVISIBLE, WordRule, fold, is_letter, is_mark};
-
-/// The bytes folded at a time: few enough that all the passes over them stay in the L1 cache.
-pub const WINDOW: usize = 8192;
-pub const BLOCK: usize = 64;
 
 /// Stands in the folded text for each byte of an irregular character. UTF-8 never holds it.
 const IRREGULAR: u8 = 0xff;
 
-/// Offsets into a window, in rising order.
-pub struct Offsets(Box<[u16; WINDOW / 2 + 2 * BLOCK]>);
-
-/// For each byte of a mask, the indices of its (at most four) set bits, as four 16-bit lanes.
-const SET_BITS: [u64; 256] = {
-    let mut table = [0; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        let mut bit = 8;
-        while bit > 0 {
-            bit -= 1;
-            if byte >> bit & 1 == 1 {
-                table[byte] = table[byte] << 16 | bit;
-            }
-        }
-        byte += 1;
-    }
-    table
-};
-
-impl Offsets {
-    pub fn new() -> Self {
-        Self(Box::new([0; _]))
-    }
-
-    /// Replaces the list with the set bits of each block's mask. No two may be adjacent.
-    #[inline(always)]
-    pub fn fill(&mut self, masks: impl Iterator<Item = (usize, u64)>) -> &[u16] {
-        const LANES: u64 = 0x0001_0001_0001_0001;
-        let mut length = 0;
-        for (block, mask) in masks {
-            let room = &mut self.0[length..length + BLOCK + 4];
-            let mut base = (block * BLOCK) as u64 * LANES;
-            // The loads all come before the stores, so that none waits to learn a store's address.
-            let found = mask.to_le_bytes().map(|byte| SET_BITS[usize::from(byte)]);
-            for (byte, lanes) in found.into_iter().enumerate() {
-                let before = (mask & ((1 << (8 * byte)) - 1)).count_ones() as usize;
-                room[before..before + 4]
-                    .copy_from_slice(&[0, 16, 32, 48].map(|shift| ((lanes + base) >> shift) as u16));
-                base += 8 * LANES;
-            }
-            length += mask.count_ones() as usize;
-        }
-        &self.0[..length]
-    }
-}
+/// A folded window, then two blocks of zeros. Any `u16` is a safe offset to read a key at.
+pub type Folded = [u8; (1 << 16) + BLOCK];
 
 pub struct Folder {
-    /// The folded window, then at least a block of zeros. Any `u16` is a safe offset to read a key at.
-    pub folded: Box<[u8; (1 << 16) + BLOCK]>,
+    pub folded: Box<Folded>,
     /// Where the window has irregular characters.
     pub irregular: Vec<usize>,
     /// Whether the window has an invisible character. It is folded as a gap, which it is not.
     pub has_invisible: bool,
     /// The blocks that are not all ASCII, each with a mask of the bytes that may start a character.
     mixed: [(usize, u64); WINDOW / BLOCK + 1],
-    leads: Offsets,
 }
 
 impl Folder {
     pub fn new() -> Self {
         // A zeroed vector costs nothing for the pages that are never touched.
         let folded = vec![0; (1 << 16) + BLOCK].try_into().expect("the lengths are equal");
-        Self { folded, irregular: Vec::new(), has_invisible: false, mixed: [(0, 0); _], leads: Offsets::new() }
+        Self { folded, irregular: Vec::new(), has_invisible: false, mixed: [(0, 0); _] }
     }
 
     /// Folds at most a window of text, which starts inside a word if `mid_word`. Returns whether
@@ -109,7 +60,7 @@ impl Folder {
             mixed += usize::from(high != 0);
             high_bytes += high.count_ones() as usize;
         }
-        self.folded[text.len()..][..BLOCK].fill(0);
+        self.folded[text.len()..][..2 * BLOCK].fill(0);
 
         if rule == WordRule::Hyphenated {
             for at in memchr::memmem::find_iter(text, b"--") {
@@ -134,13 +85,13 @@ impl Folder {
     }
 
     /// Folds the characters outside ASCII, and returns how many bytes they took.
-    #[inline(always)]
+    #[inline(never)]
     fn patch(&mut self, text: &[u8], mixed: usize, mid_word: bool) -> usize {
         let mut decoded = 0;
         // Where the last mark that NFKC might reorder ended.
         let mut after_ordered_mark = usize::MAX;
-        for at in self.leads.fill(self.mixed[..mixed].iter().copied()) {
-            let at = usize::from(*at);
+        let offsets = |&(block, leads): &(usize, u64)| each_bit(leads).map(move |at| block * BLOCK + at);
+        for at in self.mixed[..mixed].iter().flat_map(offsets) {
             if let Some(&bytes) = text[at..].first_chunk() {
                 let (width, code) = decode_two_or_three(u32::from_le_bytes(bytes));
                 let [first, second, third, tag] = CLASSES[code].load(Ordering::Relaxed).to_le_bytes();

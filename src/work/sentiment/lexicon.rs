@@ -1,17 +1,15 @@
 //! The listed words, in the shapes that make looking up fast.
 //!
-//! A bit filter over each word's first eight bytes turns most words away. Words of up to fifteen
-//! bytes are then a key in a cuckoo table: a key has two possible slots, so a lookup is two loads
-//! and no branch. The few longer words are in an ordinary hash map.
+//! A filter turns most words away. Words of up to fifteen bytes are then a key in a cuckoo table: a key has two
+//! possible slots, so a lookup is at most two loads. The few longer words are in an ordinary hash map.
 
 use std::hint::select_unpredictable;
 
 use foldhash::HashMap;
 
 use super::counts::Counts;
+use super::filter::Filter;
 
-/// 32 KiB, of which a text touches the few cache lines that its common words select.
-const FILTER_BITS: u32 = 18;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The longest word that is a key. The last byte of a slot holds the word's [`Flags`].
@@ -48,11 +46,18 @@ pub struct Probe {
     pub id: Id,
 }
 
+impl Probe {
+    #[inline(always)]
+    pub fn of(key: Key, [head, tail]: Key, id: Id) -> Self {
+        Self { found: (head ^ key[0]) | (tail ^ key[1]) << 8 == 0, flags: Flags((tail >> FLAGS_SHIFT) as u8), id }
+    }
+}
+
 /// A listed word's place. Tables beside the lexicon say more of it.
 pub type Id = u32;
 
 pub struct Lexicon {
-    filter: Box<[u32; 1 << (FILTER_BITS - 5)]>,
+    pub filter: Filter,
     /// A power of two in number, and under half full.
     slots: Box<[Key]>,
     salt: u64,
@@ -65,12 +70,20 @@ impl Lexicon {
     /// The words must be folded. One that comes twice has both its flags.
     pub fn new(words: &[(&str, u8)]) -> Self {
         let slots = (words.len() * 7 / 3).next_power_of_two();
+        // Short words are the common ones, and those that come first mostly get their first place.
+        let mut words = words.to_vec();
+        words.sort_unstable_by_key(|(word, _)| word.len());
         let mut salt = GOLDEN_RATIO;
         // Now and then a salt gives three keys the same two slots. Another will not.
         loop {
             let (long, long_ids) = Default::default();
-            let mut lexicon =
-                Self { filter: Box::new([0; _]), slots: vec![[0; 2]; slots].into(), salt, long, long_ids };
+            let mut lexicon = Self {
+                filter: Filter::for_words(words.len()),
+                slots: vec![[0; 2]; slots].into(),
+                salt,
+                long,
+                long_ids,
+            };
             if words.iter().all(|(word, flags)| lexicon.insert(word.as_bytes(), *flags)) {
                 return lexicon;
             }
@@ -81,8 +94,7 @@ impl Lexicon {
     /// Returns false if the table has no place for the word.
     fn insert(&mut self, word: &[u8], list: u8) -> bool {
         let key = key(word);
-        let bit = filter_bit(key[0]) as usize;
-        self.filter[bit / 32] |= 1 << (bit % 32);
+        self.filter.insert(key[0]);
         let list = if word.ends_with(b"n") { list | Flags::ENDS_IN_N } else { list };
         if word.len() > KEY_BYTES {
             let unused = self.ids() as Id;
@@ -100,7 +112,9 @@ impl Lexicon {
             self.slots[place] = [key[0], key[1] | self.slots[place][1] | flags];
             return true;
         }
-        let (mut homeless, mut place) = ([key[0], key[1] | flags], places[0]);
+        let length_at = |place: usize| key_length(key_of(self.slots[place]));
+        let longer = places[usize::from(length_at(places[1]) > length_at(places[0]))];
+        let (mut homeless, mut place) = ([key[0], key[1] | flags], longer);
         for _ in 0..500 {
             homeless = std::mem::replace(&mut self.slots[place], homeless);
             if homeless == [0; 2] {
@@ -114,38 +128,29 @@ impl Lexicon {
 
     #[inline(always)]
     pub fn places(&self, [head, tail]: Key) -> [usize; 2] {
-        let product = u128::from(head ^ self.salt) * u128::from(tail ^ self.salt.rotate_left(31));
-        let hash = ((product >> 64) as u64 ^ product as u64).wrapping_mul(GOLDEN_RATIO);
-        [hash >> 36, hash >> 12].map(|half| half as usize & (self.slots.len() - 1))
+        // Only products of 32 bits by 32, which vectors have.
+        let mix = |halves: u64| (halves & u64::from(u32::MAX)) * (halves >> 32);
+        let sum = mix(head ^ self.salt).wrapping_add(mix(tail ^ self.salt.rotate_left(21)));
+        [sum, sum.rotate_left(16)].map(|sum| (mix(sum ^ GOLDEN_RATIO) >> 20) as usize & (self.slots.len() - 1))
     }
 
-    /// Begins to bring a slot into the cache, which matters when a large lexicon does not fit there.
+    /// Looks for a key in one slot.
     #[inline(always)]
-    pub fn prefetch(&self, place: usize) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 CPU has the instruction, which reads nothing and cannot fault.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(self.slots.as_ptr().wrapping_add(place).cast());
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = place;
+    pub fn probe(&self, key: Key, place: usize) -> Probe {
+        Probe::of(key, self.slots[place], place as Id)
     }
 
-    /// One if a listed word may have this [`filter_bit`], and else zero.
     #[inline(always)]
-    pub fn may_contain(&self, bit: u32) -> u64 {
-        (self.filter[bit as usize / 32 % self.filter.len()] >> (bit % 32) & 1).into()
+    pub fn slot(&self, id: Id) -> Key {
+        self.slots[id as usize]
     }
 
-    /// Looks up a word of at most fifteen bytes, in its `places`.
+    /// Looks up a word of at most fifteen bytes.
     #[inline(always)]
-    pub fn find_short(&self, key: Key, places: [usize; 2]) -> Probe {
-        let matches = |[head, tail]: Key| (head ^ key[0]) | (tail ^ key[1]) << 8 == 0;
+    pub fn find_short(&self, key: Key) -> Probe {
+        let [first, second] = self.places(key);
         // Most keys are in their first place, and loading that twice keeps the other out of the cache.
-        let place = select_unpredictable(matches(self.slots[places[0]]), places[0], places[1]);
-        let slot = self.slots[place];
-        Probe { found: matches(slot), flags: Flags((slot[1] >> FLAGS_SHIFT) as u8), id: place as Id }
+        self.probe(key, select_unpredictable(self.probe(key, first).found, first, second))
     }
 
     /// Looks up any folded word.
@@ -153,7 +158,7 @@ impl Lexicon {
         if word.len() > KEY_BYTES {
             return self.long_ids.get(word).copied();
         }
-        let Probe { found, id, .. } = self.find_short(key(word), self.places(key(word)));
+        let Probe { found, id, .. } = self.find_short(key(word));
         found.then_some(id)
     }
 
@@ -191,11 +196,4 @@ fn key(word: &[u8]) -> Key {
 #[inline(always)]
 pub fn key_length([head, tail]: Key) -> usize {
     size_of::<Key>() - (u128::from(tail) << 64 | u128::from(head)).leading_zeros() as usize / 8
-}
-
-/// Hashes the first half of a key, with only the 32-bit multiplies that all vector units have.
-#[inline(always)]
-pub fn filter_bit(head: u64) -> u32 {
-    (head as u32).wrapping_mul(0x9e37_79b1).wrapping_add(((head >> 32) as u32).wrapping_mul(0x85eb_ca6b))
-        >> (32 - FILTER_BITS)
 }

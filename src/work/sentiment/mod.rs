@@ -1,18 +1,22 @@
 //! Sentiment scores: count or weigh a text's positive and negative words, and rank texts by the balance.
 //!
 //! Bytes go from `text` (decoding, streaming) through `fold` (find the letters, fold their case)
-//! to `counter` (look each word up in the `lexicon`), and what is found is added up in a `tally`. `words` states
-//! the rules that those implement quickly. `vader` has rules of its own, and shares only the lexicon's table.
+//! to `counter`, which lists the words' `offsets`, puts them through a `filter`, and looks each `batch` up in the
+//! `lexicon`. What is found is added up in a `tally`. `words` states the rules that those implement quickly.
+//! `vader` has rules of its own, and shares only the lexicon.
 
+mod batch;
 mod counter;
 mod counts;
 mod encoding;
 mod figures;
+mod filter;
 mod fold;
 mod lexicon;
 mod lists;
 mod matcher;
 mod not_text;
+mod offsets;
 mod ranges;
 mod record;
 mod scorer;

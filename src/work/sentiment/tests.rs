@@ -6,8 +6,8 @@ use std::io::Write;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::fold::WINDOW;
 use super::matcher::Matcher;
+use super::offsets::WINDOW;
 use super::words::{LONGEST_ENTRY, fold, is_letter, is_mark, may_be_folded_word};
 use super::*;
 use crate::work::{Cancel, Fault, InputFile, Surroundings};
@@ -385,6 +385,15 @@ fn every_word_of_a_large_list_is_found() {
     let counts =
         Scorer::new(&Analysis { positive, ..Analysis::default() }).count((words + &others).as_bytes()).unwrap();
     assert_eq!(counts.positive, 200_000);
+}
+
+#[test]
+fn words_that_differ_only_where_a_product_carries_least_all_find_a_slot() {
+    let letters = || 'a'..='z';
+    let triples = letters().flat_map(|a| letters().flat_map(move |b| letters().map(move |c| (a, b, c))));
+    let words: String = triples.map(|(a, b, c)| format!("xxx{a}xxx{b}xxx{c}\n")).collect();
+    let positive = Some(WordList::read(words.as_bytes(), WordRule::Letters).unwrap().0);
+    assert_eq!(tally(&Scorer::new(&Analysis { positive, ..Analysis::default() }), words).0, 26 * 26 * 26);
 }
 
 const WEIGHTS: &str = "good\t3\nbad\t-2.5\ngood bad\t7\ngood bad a good\t0.125\nwon\t1\nwon't\t-4\nwell-made\t2\nхорошо café\t-9\nsixteenlettersab a\t5\na a\t0\nß\t0.1\n";

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use crate::work::sentiment::lexicon::{KEY_BYTES, Lexicon, filter_bit};
+use crate::work::sentiment::lexicon::{KEY_BYTES, Lexicon};
 
 const VALENCES: &str = include_str!("../../../../data/vader/lexicon.txt");
 const EMOJI: &str = include_str!("../../../../data/vader/emoji.txt");
@@ -154,7 +154,7 @@ impl Vocabulary {
     #[inline(always)]
     pub fn may_know(&self, padded: &[u8], length: usize) -> bool {
         let head = padded.first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes)) & MASKS[length.min(8)] as u64;
-        (self.lexicon.may_contain(filter_bit(head)) != 0) | (length > KEY_BYTES)
+        self.lexicon.filter.may_contain(head) | (length > KEY_BYTES)
     }
 
     /// The word is the first `length` bytes of `padded`, in lower case and with no NUL. At least 16 bytes are there.
@@ -165,7 +165,7 @@ impl Vocabulary {
         };
         let key = u128::from_le_bytes(bytes) & MASKS[length];
         let key = [key as u64, (key >> 64) as u64];
-        let probe = self.lexicon.find_short(key, self.lexicon.places(key));
+        let probe = self.lexicon.find_short(key);
         self.terms[probe.id as usize] * Term::from(probe.found)
     }
 }
