@@ -4,7 +4,8 @@ import contextlib
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from time import sleep
 
 from corpus import DATA, Corpus
 from rig import CORES, NODE, PROGRAMS, SCRATCH, Process, cluster, race, run, show, timed
@@ -33,6 +34,16 @@ def hyperqueue() -> Iterator[None]:
             process.wait()
 
 
+def rested(contender: Callable[[], float]) -> Callable[[], float]:
+    """HyperQueue schedules at most every 20 ms, so a job that follows another at once is not a lone one."""
+
+    def after_a_rest() -> float:
+        sleep(0.1)
+        return contender()
+
+    return after_a_rest
+
+
 def commands(_: Corpus) -> None:
     numbers, tiny = SCRATCH / "numbers", DATA / "samples" / "hotel.txt"
     numbers.write_text("".join(f"{number}\n" for number in range(TASKS)))
@@ -47,7 +58,7 @@ def commands(_: Corpus) -> None:
             stack.enter_context(hyperqueue())
             peers["`hq submit --array`"] = (timed(*HQ_SUBMIT, f"--array=1-{TASKS}", "/bin/true"), "2.5 or more")
             lone = timed(NODE, "submit", "--map", "/bin/true", ":::", 1)
-            ours, theirs = race(lone, timed(*HQ_SUBMIT, "/bin/true"), times=301)
+            ours, theirs = race(rested(lone), rested(timed(*HQ_SUBMIT, "/bin/true")), times=101)
             work = "One `/bin/true`, the whole `submit`, against `hq submit --wait`"
             show(work, f"{ours * 1e3:.1f} ms; {theirs * 1e3:.1f} ms", theirs / ours, "over 1")
         else:
