@@ -11,6 +11,8 @@ from corpus import DATA, Corpus
 from rig import CORES, NODE, PROGRAMS, SCRATCH, Process, cluster, race, run, show, timed
 
 TASKS = 5000
+# Every tool gives it one argument. With exactly one, GNU's `true` loads its locale, and takes longer.
+TRUE = ["/bin/true", "1"]
 HQ_SUBMIT = ["hq", "submit", "--wait", "--stdout=none", "--stderr=none"]
 
 
@@ -56,9 +58,9 @@ def commands(_: Corpus) -> None:
         stack.enter_context(cluster())
         if shutil.which("hq"):
             stack.enter_context(hyperqueue())
-            peers["`hq submit --array`"] = (timed(*HQ_SUBMIT, f"--array=1-{TASKS}", "/bin/true"), "2.5 or more")
+            peers["`hq submit --array`"] = (timed(*HQ_SUBMIT, f"--array=1-{TASKS}", *TRUE), "2.5 or more")
             lone = timed(NODE, "submit", "--map", "/bin/true", ":::", 1)
-            ours, theirs = race(rested(lone), rested(timed(*HQ_SUBMIT, "/bin/true")), times=101)
+            ours, theirs = race(rested(lone), rested(timed(*HQ_SUBMIT, *TRUE)), times=101)
             work = "One `/bin/true`, the whole `submit`, against `hq submit --wait`"
             show(work, f"{ours * 1e3:.1f} ms; {theirs * 1e3:.1f} ms", theirs / ours, "over 1")
         else:

@@ -2,7 +2,7 @@
 //!
 //! `kernels count RULE FILE [POSITIVE-LIST]` prints the counts of a file in memory, and its best seconds.
 //! `kernels vader FILE` scores CSV or JSON Lines with the crate vader-sentimental, as a peer.
-//! `kernels spawn N` runs /bin/true that often, on all cores, as the limit for short commands.
+//! `kernels spawn N` runs `/bin/true 1` that often, on all cores, as the limit for short commands.
 //! `kernels mine` prints hashes a second for each back end, and the CPU's limit.
 
 use std::hint::black_box;
@@ -63,6 +63,7 @@ fn spawn(times: usize) {
         for _ in 0..threads {
             scope.spawn(|| {
                 let mut command = std::process::Command::new("/bin/true");
+                command.arg("1");
                 for _ in 0..times / threads {
                     assert!(command.status().unwrap().success());
                 }

@@ -93,7 +93,7 @@ def beside_a_job(browser: Browser, url: str, dashboard: Process) -> None:
         return seconds
 
     with cluster():
-        alone, watched, unread = race(lambda: job(""), lambda: job("open"), lambda: job("deaf"), times=7)
+        alone, watched, unread = race(lambda: job(""), lambda: job("open"), lambda: job("deaf"), times=15)
     work, target = "15,000 `/bin/true` with its page open, over the same without", "under 1.03"
     figures = f"{watched:.2f} s; {alone:.2f} s. Browser and dashboard use {sum(shares) / len(shares):.1%} of the cores"
     show(work, figures, watched / alone, target)

@@ -1,7 +1,7 @@
 //! A compute node's actor.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use actix::prelude::*;
@@ -17,7 +17,7 @@ use crate::machine::LinkEvent;
 use crate::mapreduce::compute::{Compute, Effect, Event, Options, Reservation, Ticket};
 use crate::messages::mapreduce::{Assignment, ComputeToServer, JobId, Order, Report, ServerToCompute};
 use crate::work::command::Seat;
-use crate::work::{Divisible, Surroundings, TaskError};
+use crate::work::{Divisible, Surroundings, TaskError, lock};
 
 pub struct ComputeActor {
     machine: Compute,
@@ -101,7 +101,7 @@ impl ComputeActor {
             if !tether.claim() {
                 return;
             }
-            let copies = copies.and_then(|copies| copies.lock().unwrap_or_else(PoisonError::into_inner).take());
+            let copies = copies.and_then(|copies| lock(&copies).take());
             if let Some(lack) = job.as_ref().filter(|_| copies.is_none()).and_then(|job| job.lack(&assignment)) {
                 return node.do_send(Happened(Event::Lacks(ticket, assignment, lack)));
             }
@@ -116,7 +116,7 @@ impl ComputeActor {
                     Report::of_error(assignment.task_ids(), &bug)
                 });
             slots.free(seat.slot);
-            report.took += *given.lock().unwrap_or_else(PoisonError::into_inner);
+            report.took += *lock(&given);
             node.do_send(Happened(Event::Finished(ticket, report)));
         });
     }
@@ -180,7 +180,7 @@ impl ComputeActor {
             self.pool.run(move |_| {
                 let began = Instant::now();
                 let more = task.help();
-                *given.lock().unwrap_or_else(PoisonError::into_inner) += began.elapsed();
+                *lock(&given) += began.elapsed();
                 node.do_send(Helped { finished: (!more).then_some(task) });
             });
         }

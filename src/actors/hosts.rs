@@ -19,6 +19,7 @@ use crate::messages::mapreduce::ServerToCompute;
 use crate::net::Connection;
 use crate::net::ssh::{HostFailure, Login};
 use crate::work::GRACE;
+use crate::work::lock;
 
 /// By default sshd starts to drop callers at ten unfinished logins, and many hosts may be behind one jump host.
 const LOGINS_AT_ONCE: usize = 8;
@@ -122,7 +123,7 @@ impl State {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {

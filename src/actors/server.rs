@@ -3,7 +3,7 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::io;
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use actix::prelude::*;
 
@@ -24,6 +24,7 @@ use crate::store::janitor::Janitor;
 use crate::store::records::{Extent, Recovered, Reply, Request, Returned, Supply};
 use crate::store::shelf::Shelf;
 use crate::store::thread::{Requests, Store, StoreThread};
+use crate::work::lock;
 use crate::work::path::BytePath;
 
 pub struct ServerActor {
@@ -96,10 +97,10 @@ impl ServerActor {
     fn land(&self, returned: Box<Returned>, server: Addr<Self>) {
         let (lander, returns) = (self.lander.clone(), self.returns.clone());
         let land = move || {
-            let landed = returns.lock().unwrap_or_else(PoisonError::into_inner).land(&returned);
+            let landed = lock(&returns).land(&returned);
             server.do_send(Happened(Event::Landed(returned.job, returned.task, landed.map_err(|it| it.to_string()))));
         };
-        self.store.afterwards(move || lander.lock().unwrap_or_else(PoisonError::into_inner).later(land));
+        self.store.afterwards(move || lock(&lander).later(land));
     }
 
     fn answer(&self, client: LinkId, server: Addr<Self>, answer: impl FnOnce() -> FileAnswer + Send + 'static) {

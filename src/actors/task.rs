@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use actix::Recipient;
 
@@ -11,6 +11,7 @@ use crate::execute::Uplink;
 use crate::mapreduce::compute::{Event, Ticket};
 use crate::messages::mapreduce::{Chunk, TaskId};
 use crate::work::Cancel;
+use crate::work::lock;
 
 /// The numbers that `{%}` gives out: always the lowest that is free, from 1.
 #[derive(Default)]
@@ -18,7 +19,7 @@ pub struct Slots(Mutex<(usize, BTreeSet<usize>)>);
 
 impl Slots {
     pub fn take(&self) -> usize {
-        let (highest, free) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (highest, free) = &mut *lock(&self.0);
         if free.is_empty() {
             *highest += 1;
         }
@@ -26,7 +27,7 @@ impl Slots {
     }
 
     pub fn free(&self, slot: usize) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).1.insert(slot);
+        lock(&self.0).1.insert(slot);
     }
 }
 

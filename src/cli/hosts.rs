@@ -1,7 +1,7 @@
 //! `--hosts`, and `attach`, which is what runs on each of them.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -16,6 +16,7 @@ use crate::settings::keys::{self, Setting};
 use crate::settings::{Settings, Source};
 use crate::sources::lines::decoded;
 use crate::work::path::shown;
+use crate::work::read_up_to;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -43,12 +44,9 @@ pub fn read(settings: &Settings) -> Result<Vec<Host>> {
     let mut hosts =
         settings.get(&keys::HOSTS).filter(|_| counts(&keys::HOSTS, &keys::HOSTS_FILE)).unwrap_or_default().0;
     if let Some(path) = settings.path(&keys::HOSTS_FILE).filter(|_| counts(&keys::HOSTS_FILE, &keys::HOSTS)) {
-        let (refuse, mut text) =
-            (|why: String| usage(format!("cannot use the hosts in {}: {why}", shown(&path))), Vec::new());
-        let read = File::open(&path).and_then(|file| decoded(file).take(LARGEST_FILE + 1).read_to_end(&mut text));
-        if read.map_err(|error| refuse(error.to_string()))? as u64 > LARGEST_FILE {
-            return Err(refuse("it is past the limit of 1 MiB".into()));
-        }
+        let refuse = |why: String| usage(format!("cannot use the hosts in {}: {why}", shown(&path)));
+        let text = File::open(&path).and_then(|file| read_up_to(LARGEST_FILE, decoded(file)));
+        let text = text.map_err(|error| refuse(error.to_string()))?;
         let Hosts(mut more) =
             String::from_utf8_lossy(&text).parse::<Hosts>().map_err(|error| refuse(error.to_string()))?;
         more.retain(|host| hosts.iter().all(|known| known.name != host.name));

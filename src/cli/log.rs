@@ -4,13 +4,14 @@ use std::cmp::Ordering;
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{self, AtomicBool, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
 use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Metadata, span};
 
+use crate::work::lock;
 use crate::work::path::Printable;
 
 /// A role's lines go through a queue, so that a stuck terminal cannot stall the actors. This many
@@ -73,7 +74,7 @@ fn write(line: &str) {
 }
 
 pub fn above_the_bar<T>(write: impl FnOnce() -> T) -> T {
-    let bar = BAR.lock().unwrap_or_else(PoisonError::into_inner).as_ref().and_then(WeakProgressBar::upgrade);
+    let bar = lock(&BAR).as_ref().and_then(WeakProgressBar::upgrade);
     match bar {
         Some(bar) => bar.suspend(write),
         None => write(),
@@ -118,7 +119,7 @@ enum PromptState {
 }
 
 fn prompt_state() -> MutexGuard<'static, PromptState> {
-    PROMPT.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&PROMPT)
 }
 
 /// While this lives, `with_prompt` shows its prompt. Dropping it clears one that is still waiting.
@@ -179,7 +180,7 @@ pub fn progress_bar(length: usize) -> ProgressBar {
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(250));
     }
-    *BAR.lock().unwrap_or_else(PoisonError::into_inner) = Some(bar.downgrade());
+    *lock(&BAR) = Some(bar.downgrade());
     bar
 }
 

@@ -4,7 +4,7 @@
 //! is being looked at has a line of its own, which is dropped when nobody has looked for a while.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::actors::Runtime;
@@ -13,6 +13,7 @@ use crate::actors::link::Callee;
 use crate::actors::mending::MendError;
 use crate::mapreduce::client::ClientError;
 use crate::messages::mapreduce::{ClientToServer, JobId};
+use crate::work::lock;
 
 const IDLE_AFTER: Duration = Duration::from_secs(15);
 const MOST_JOBS: usize = 8;
@@ -95,7 +96,7 @@ impl<T: Clone> Watched<T> {
     }
 
     pub fn get(&self, job: JobId, make: impl FnOnce() -> T) -> T {
-        let (mut jobs, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut jobs, now) = (lock(&self.0), Instant::now());
         let (used, kept) = jobs.entry(job).or_insert_with(|| (now, make()));
         *used = now;
         let kept = kept.clone();
@@ -108,6 +109,6 @@ impl<T: Clone> Watched<T> {
     }
 
     pub fn drop_idle(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, (used, _)| used.elapsed() < IDLE_AFTER);
+        lock(&self.0).retain(|_, (used, _)| used.elapsed() < IDLE_AFTER);
     }
 }

@@ -1,13 +1,14 @@
 //! What the page shows of a ranking: the spread of its scores, and its two ends. The ranking streams through.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::lines::{Line, Trouble};
 use crate::actors::client::ServerHandle;
 use crate::messages::Time;
 use crate::messages::mapreduce::{Chunk, Interest, JobId, JobState, JobStatus, ServerToClient, Stream};
+use crate::work::lock;
 use crate::work::path::BytePath;
 use crate::work::sentiment::Record;
 
@@ -30,7 +31,7 @@ impl Ranking {
         if !status.label.ranks || !matches!(status.state, JobState::Done | JobState::Failed) {
             return None;
         }
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0);
         kept.take_if(|(run, reading)| *run != status.submitted || matches!(reading.get(), Some(Err(Trouble::Away(_)))));
         let (_, reading) = kept.get_or_insert_with(|| {
             let (job, line, reading) = (status.id, line.another(), Reading::default());

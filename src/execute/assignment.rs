@@ -1,7 +1,7 @@
 //! Turns an assignment into a report.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::copies::{self, Copies, Workplace};
@@ -17,7 +17,7 @@ use crate::work::piece::{Kept, PieceReader};
 use crate::work::process::Outputs;
 use crate::work::process::limits::patiently;
 use crate::work::sentiment::Record;
-use crate::work::{Cancel, Fault, Fingerprint, InputFile, Runner, Surroundings, TaskError};
+use crate::work::{Cancel, Fault, Fingerprint, InputFile, Runner, Surroundings, TaskError, lock};
 
 /// A job as one node runs it.
 pub struct PreparedJob {
@@ -111,13 +111,13 @@ impl PreparedJob {
         if let Some(mut workplace) = copies.and_then(|copies| copies.workplace)
             && workplace.sandbox.sweep().is_ok()
         {
-            self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(workplace);
+            lock(&self.idle).push(workplace);
         }
         report
     }
 
     fn runner(&self) -> Result<Arc<Runner>, TaskError> {
-        let mut kept = self.runner.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.runner);
         let runner = match kept.take() {
             Some(runner) => runner,
             None => Runner::new(&self.spec.work, self.spec.directory.as_path().into())?.into(),

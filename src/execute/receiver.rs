@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 
 use rustix::fs::{FallocateFlags, fallocate};
 
@@ -17,6 +17,7 @@ use crate::files::fragments::stamp;
 use crate::messages::mapreduce::{Digest, Fetching, Fragment, Header, Order, Owed, TaskId, WINDOW};
 use crate::store::durable::close;
 use crate::work::TaskError;
+use crate::work::lock;
 use crate::work::path::shown;
 
 #[derive(Clone, Debug, Default)]
@@ -123,7 +124,7 @@ impl Receiver {
     fn expect(&mut self, order: &Order, job: &PreparedJob) {
         let (number, mut copies) =
             (order.number, Copies::failed(order, &TaskError::Unable("its files were not sent".into())));
-        let idle = job.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let idle = lock(&job.idle).pop();
         let new = || {
             Ok(Workplace { sandbox: Sandbox::new(&self.disk()?.1.path, job.spec.directory.as_path())?, runner: None })
         };

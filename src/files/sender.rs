@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, mpsc};
 
 use foldhash::HashMap;
 
@@ -17,6 +17,7 @@ use crate::store::cannot;
 use crate::store::records::{Ordered, Supply};
 use crate::work::Fingerprint;
 use crate::work::command::values_of;
+use crate::work::lock;
 use crate::work::path::{path_of, shown};
 
 /// Past this many, the digests that we know are forgotten.
@@ -28,7 +29,7 @@ type Hashed = Arc<OnceLock<Option<Digest>>>;
 static DIGESTS: LazyLock<Mutex<HashMap<Fingerprint, Hashed>>> = LazyLock::new(Mutex::default);
 
 fn digest_of(file: &Outgoing) -> io::Result<Digest> {
-    let mut digests = DIGESTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut digests = lock(&DIGESTS);
     if digests.len() > MOST_DIGESTS {
         digests.clear();
     }

@@ -1,7 +1,7 @@
 //! A registry and ring nodes in one process.
 
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
 use actix::Addr;
@@ -16,6 +16,7 @@ use crate::messages::ring::{Balance, RegistryToRing};
 use crate::messages::{RingSize, Rounds, Threads};
 use crate::ring::node::Event;
 use crate::ring::registry::{Answer, Command, Options, Table};
+use crate::work::lock;
 use crate::work::mining::{Difficulty, Verifier};
 
 #[derive(Clone, Copy)]
@@ -51,7 +52,7 @@ impl LocalRing {
                 if let Some(time) = run.slowed_by {
                     std::thread::sleep(time * lines.lines().count() as u32);
                 }
-                let (verifier, first) = &mut *mined.lock().unwrap_or_else(PoisonError::into_inner);
+                let (verifier, first) = &mut *lock(&mined);
                 for line in lines.lines() {
                     // A flawed line is not counted, which the comparison at the end finds.
                     let _ = verifier.check(line);
@@ -103,7 +104,7 @@ impl LocalRing {
             Answer::Table(table) => table,
             other => return Err(io::Error::other(format!("the ring did not finish: {other:?}"))),
         };
-        let (verifier, first) = &*self.mined.lock().unwrap_or_else(PoisonError::into_inner);
+        let (verifier, first) = &*lock(&self.mined);
         let (generated, good) = (table.rows.iter().map(|(_, row)| row.generated).sum::<u64>(), verifier.good() as u64);
         if good != generated {
             return Err(io::Error::other(format!("{generated} tasks were generated, but {good} were mined correctly")));

@@ -11,6 +11,7 @@ use crate::sources::opening::RowOptions;
 use crate::sources::split::{Depot, Splitter};
 use crate::sources::{SourceError, paths};
 use crate::work::InputFile;
+use crate::work::lock;
 use crate::work::piece::{Kept, PieceReader};
 use crate::work::process::Outputs;
 use crate::work::rows::{Brackets, RowScorer, Shape};
@@ -32,10 +33,6 @@ impl Depot for Tray {
         }
         Ok(())
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Each thread cuts a piece, scores it, and waits for its turn to write it.

@@ -2,7 +2,7 @@
 //! present it, and trust nothing else.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use crate::store::cannot;
 use crate::store::secrets::create_secret;
 use crate::work::path::shown;
+use crate::work::read_up_to;
 
 /// The name in every cluster's certificate. What tells clusters apart is the key.
 pub const CERTIFIED_NAME: &str = "cluster.evenkeel";
@@ -40,7 +41,8 @@ impl ClusterKey {
         if !path.exists() {
             create(path).map_err(cannot("create the cluster key", path))?;
         }
-        let pem = read(path).map_err(cannot("read the cluster key", path))?;
+        let pem = File::open(path).and_then(|file| read_up_to(LARGEST_FILE, file));
+        let pem = pem.map_err(cannot("read the cluster key", path))?;
         let key = Self::parse(&pem).map_err(|error| {
             io::Error::other(format!("{} is not a cluster key ({error}); copy the key again", shown(path)))
         })?;
@@ -102,15 +104,6 @@ impl TimeProvider for StoppedClock {
     fn current_time(&self) -> Option<UnixTime> {
         Some(self.0)
     }
-}
-
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut pem = Vec::new();
-    if File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut pem)? as u64 > LARGEST_FILE {
-        let refusal = format!("it is past the limit of {} KiB; is it the right file?", LARGEST_FILE >> 10);
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, refusal));
-    }
-    Ok(pem)
 }
 
 fn create(path: &Path) -> io::Result<()> {

@@ -11,7 +11,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,7 @@ use sha2::{Digest, Sha256};
 
 use crate::messages::{self, PROTOCOL_VERSION};
 use crate::work::command::quoted;
+use crate::work::lock;
 use crate::work::process::spawn_helper;
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
@@ -121,7 +122,7 @@ impl Login {
             match word.split_once(' ').unwrap_or((&word, "")) {
                 ("ready", _) => {
                     // A banner says nothing of why the connection may end.
-                    self.complaints.lock().unwrap_or_else(PoisonError::into_inner).clear();
+                    lock(&self.complaints).clear();
                     return Ok(true);
                 }
                 ("unfit", why) => return Err(HostFailure::Unfit(why.into())),
@@ -129,7 +130,11 @@ impl Login {
                     tracing::info!("sending Evenkeel to {}", self.host);
                     io::copy(&mut open_ourselves().map_err(HostFailure::Unfit)?, &mut &self.socket)?;
                 }
-                _ => drop(on_logged_in.take().map(|call| call())),
+                _ => {
+                    if let Some(call) = on_logged_in.take() {
+                        call();
+                    }
+                }
             }
         }
     }
@@ -156,7 +161,7 @@ impl Login {
         while status.is_some() && !self.listener.is_finished() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let complaints = self.complaints.lock().unwrap_or_else(PoisonError::into_inner);
+        let complaints = lock(&self.complaints);
         match complaints.iter().find(|line| NEEDS_A_PERSON.iter().any(|sign| line.contains(sign))) {
             Some(line) => HostFailure::NeedsPerson(line.trim_end_matches('.').into(), self.host.clone()),
             None => HostFailure::Unreachable(match (complaints.back(), status) {
@@ -193,8 +198,10 @@ fn listen(errors: impl Read, host: &str, kept: &Mutex<VecDeque<String>>) {
     while errors.by_ref().take(1000).read_until(b'\n', &mut bytes).is_ok_and(|length| length > 0) {
         let line = String::from_utf8_lossy(&std::mem::take(&mut bytes)).trim().to_owned();
         tracing::debug!("{host}: {line}");
-        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.extend(Some(line).filter(|line| !line.is_empty()));
+        let mut kept = lock(kept);
+        if !line.is_empty() {
+            kept.push_back(line);
+        }
         if kept.len() > LINES_KEPT {
             kept.pop_front();
         }

@@ -9,13 +9,13 @@ pub mod keys;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use config::{FileFormat, Source as _, Value, ValueKind};
 
 use crate::store::folders;
 use crate::work::path::shown;
+use crate::work::read_up_to;
 use keys::{ALL, Key, Setting};
 
 const BUILT_IN: &str = include_str!("../../settings/default.toml");
@@ -66,16 +66,9 @@ impl Settings {
     }
 
     fn add_file(&mut self, path: &Path) -> Result<(), SettingsError> {
-        let (source, mut bytes) = (Source::File(path.into()), Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-        let read = read.and_then(|length| {
-            if length as u64 > LARGEST_FILE {
-                Err(io::Error::other("the file is past the limit of 1 MiB"))
-            } else {
-                Ok(())
-            }
-        });
-        read.map_err(|error| SettingsError {
+        let source = Source::File(path.into());
+        let bytes = std::fs::File::open(path).and_then(|file| read_up_to(LARGEST_FILE, file));
+        let bytes = bytes.map_err(|error| SettingsError {
             place: source.clone(),
             problem: format!("cannot read these settings: {error}"),
         })?;

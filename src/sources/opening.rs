@@ -10,14 +10,14 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::rewritten::{CarriageReturns, JsonValues};
 use crate::messages::mapreduce::CHUNK;
 use crate::work::cells::write_inert;
-use crate::work::packing::inner_extension;
+use crate::work::packing::{inner_extension, is_named_json};
 use crate::work::piece::Form;
 use crate::work::rows::objects::Fields;
 use crate::work::rows::table::{Header, Passage, TableReader};
 use crate::work::rows::{
     BYTE_ORDER_MARK, LINE_COLUMNS, LONGEST_ROW, Names, RowError, RowJob, Shape, TableShape, unmarked,
 };
-use crate::work::sentiment::{Analysis, sniff};
+use crate::work::sentiment::{Analysis, refuse_json, sniff};
 
 /// How much of an input is looked at, up to the end of a line.
 const HEAD: u64 = 256 << 10;
@@ -94,19 +94,12 @@ impl Opened {
             opened.rewrite(CarriageReturns)?;
         }
         let extension = inner_extension(name).unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_named_json = ["json", "jsonl", "ndjson"].contains(&&extension[..]);
-        let Some(column) = column else {
-            return if is_named_json {
-                Err(refusal("it is JSON, whose syntax is not prose; name its text with --column"))
-            } else {
-                Ok(opened)
-            };
-        };
+        let Some(column) = column else { return refuse_json(name).map(|()| opened).map_err(refusal) };
         let text = unmarked(&opened.head).trim_ascii_start();
         let second = text.get(1..).and_then(|rest| rest.trim_ascii_start().first());
         let looks_like_json =
             matches!((text.first(), second), (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')));
-        if !is_named_json && (!looks_like_json || ["csv", "tsv"].contains(&&extension[..])) {
+        if !is_named_json(name) && (!looks_like_json || ["csv", "tsv"].contains(&&extension[..])) {
             return opened.find_header(column).map(|()| opened);
         }
         let is_array = text.starts_with(b"[");

@@ -8,6 +8,7 @@ use super::error::SourceError;
 use super::lines::{LineEnd, LineError, Lines, decoded};
 use super::split::Splitter;
 use crate::messages::mapreduce::Input;
+use crate::work::rows::unmarked;
 
 /// How many reads of a stream may be waiting.
 const READ_AHEAD: usize = 4;
@@ -144,9 +145,7 @@ impl<R: BufRead> Iterator for Items<R> {
                 return (!line.bytes.is_empty()).then_some(Ok(line.bytes));
             }
             // Lists that were joined with `cat` have marks in the middle.
-            if line.bytes.starts_with("\u{feff}".as_bytes()) {
-                line.bytes.drain(..3);
-            }
+            line.bytes.drain(..line.bytes.len() - unmarked(&line.bytes).len());
             match memchr::memchr2(0, b'\r', &line.bytes).map(|at| line.bytes[at]) {
                 _ if line.is_blank() => None,
                 Some(0) => Some(Err(SourceError::Nul(name.clone(), line.number))),

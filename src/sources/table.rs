@@ -6,6 +6,7 @@ use csv::StringRecord;
 
 use super::lines::decoded;
 use crate::messages::mapreduce::Input;
+use crate::work::read_up_to;
 
 const LARGEST: u64 = 256 << 20;
 const DELIMITERS: [u8; 3] = *b",;\t";
@@ -16,8 +17,6 @@ const END: &str = "\0";
 pub enum TableError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it is past the limit of {} MiB", LARGEST >> 20)]
-    TooLarge,
     #[error("line {0} is not UTF-8 text; save it as \"CSV UTF-8\"")]
     NotText(usize),
     #[error("it is empty, and needs at least a header")]
@@ -44,10 +43,7 @@ pub struct Table {
 
 impl Table {
     pub fn read(file: impl Read + 'static) -> Result<Self, TableError> {
-        let mut bytes = Vec::new();
-        if decoded(file).take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST {
-            return Err(TableError::TooLarge);
-        }
+        let bytes = read_up_to(LARGEST, decoded(file))?;
         let text = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).split(END).next().unwrap_or_default();
         if text.len() < bytes.len() {
             return Err(TableError::NotText(1 + text.matches('\n').count()));

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -26,6 +26,16 @@ impl InputFile {
         }
         Ok(Self { file, size: metadata.len() })
     }
+}
+
+/// All of a stream that should be small, and may be `/dev/zero`. `limit` is a whole number of KiB.
+pub fn read_up_to(limit: u64, stream: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if stream.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit {
+        return Ok(bytes);
+    }
+    let (number, unit) = if limit.is_multiple_of(1 << 20) { (limit >> 20, "MiB") } else { (limit >> 10, "KiB") };
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is past the limit of {number} {unit}")))
 }
 
 /// Tells whether the files that a task's values name are as they were, without reading them.

@@ -61,6 +61,10 @@ pub fn inner_extension(name: &Path) -> Option<&OsStr> {
     name.file_stem().filter(|_| Packing::of_name(name).is_some()).map_or(name, Path::new).extension()
 }
 
+pub fn is_named_json(name: &Path) -> bool {
+    inner_extension(name).is_some_and(|it| ["json", "jsonl", "ndjson"].iter().any(|json| it.eq_ignore_ascii_case(json)))
+}
+
 pub type Peeked<R> = Chain<Cursor<Vec<u8>>, R>;
 
 /// Reads up to a newline or `most` bytes, so as not to wait for more of a slow stream than its reader would.

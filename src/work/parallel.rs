@@ -1,6 +1,6 @@
 //! Sharing one piece of work among threads.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::cancel::Cancel;
 
@@ -14,6 +14,11 @@ pub trait Divisible: Send + Sync {
 pub struct Surroundings<'a> {
     pub cancel: &'a Cancel,
     pub ask_for_help: &'a dyn Fn(Arc<dyn Divisible>),
+}
+
+/// Another thread's panic is no reason for this one to fail too.
+pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The cores that this process may use.

@@ -12,11 +12,12 @@
 //! own *midstate*; all lanes then try the same table. `sha2` makes the midstates and confirms hits.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use sha2::block_api::compress256;
 
 use super::difficulty::Difficulty;
+use crate::work::parallel::lock;
 
 const BLOCK: usize = 64;
 /// The most of a last block that a message can fill: the padding takes nine bytes.
@@ -91,7 +92,7 @@ struct Schedules {
 impl Schedules {
     fn for_length(length: usize) -> Arc<Self> {
         static KNOWN: Mutex<BTreeMap<usize, Arc<Schedules>>> = Mutex::new(BTreeMap::new());
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&KNOWN);
         let new = || Self {
             shared: std::array::from_fn(|round| schedule(length, 0)[round]),
             endings: (0..ENDINGS)

@@ -7,13 +7,14 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, RwLock};
 use rustix::process::{Pid, Signal};
 
 use super::family;
+use crate::work::parallel::lock;
 
 static GROUPS: LazyLock<Mutex<HashSet<Pid>>> = LazyLock::new(Mutex::default);
 /// Shared by those that are starting a command, and held alone while all are stopped.
 static GATE: RwLock<()> = RwLock::new(());
 
 fn groups() -> MutexGuard<'static, HashSet<Pid>> {
-    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&GROUPS)
 }
 
 /// A group that is counted as running until this is dropped.

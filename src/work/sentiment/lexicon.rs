@@ -67,24 +67,18 @@ pub struct Lexicon {
 }
 
 impl Lexicon {
-    /// The words must be folded. One that comes twice has both its flags.
-    pub fn new(words: &[(&str, u8)]) -> Self {
-        let slots = (words.len() * 7 / 3).next_power_of_two();
-        // Short words are the common ones, and those that come first mostly get their first place.
-        let mut words = words.to_vec();
-        words.sort_unstable_by_key(|(word, _)| word.len());
+    /// There are at most `count` words, all folded. One that comes twice has both its flags. Those that come first
+    /// mostly get their first place, which is the quicker.
+    pub fn new<'a>(count: usize, words: impl Iterator<Item = (&'a str, u8)> + Clone) -> Self {
         let mut salt = GOLDEN_RATIO;
         // Now and then a salt gives three keys the same two slots. Another will not.
         loop {
             let (long, long_ids) = Default::default();
-            let mut lexicon = Self {
-                filter: Filter::for_words(words.len()),
-                slots: vec![[0; 2]; slots].into(),
-                salt,
-                long,
-                long_ids,
-            };
-            if words.iter().all(|(word, flags)| lexicon.insert(word.as_bytes(), *flags)) {
+            let mut slots = vec![[0; 2]; (count * 7 / 3).next_power_of_two()];
+            // A new page that is read before it is written costs two faults, and those are most of a tiny job's time.
+            std::hint::black_box(&mut slots).fill([0; 2]);
+            let mut lexicon = Self { filter: Filter::for_words(count), slots: slots.into(), salt, long, long_ids };
+            if words.clone().all(|(word, flags)| lexicon.insert(word.as_bytes(), flags)) {
                 return lexicon;
             }
             salt = salt.wrapping_mul(GOLDEN_RATIO).rotate_left(29);

@@ -114,20 +114,27 @@ fn entries(list: &str) -> impl Iterator<Item = &str> {
 
 /// The built-in lists are folded already, and their few entries that are not words match nothing.
 pub fn lexicon(positive: Option<&WordList>, negative: Option<&WordList>) -> Arc<Lexicon> {
-    fn build(positive: Option<&WordList>, negative: Option<&WordList>) -> Arc<Lexicon> {
-        let words = |list: Option<&WordList>, built_in| match list {
-            Some(list) => list.folded(),
-            None => entries(built_in).map(Cow::from).collect(),
-        };
-        let lists = [(words(positive, POSITIVE), Flags::POSITIVE), (words(negative, NEGATIVE), Flags::NEGATIVE)];
-        let flagged = lists.iter().flat_map(|(words, flag)| words.iter().map(|word| (&**word, *flag)));
-        Arc::new(Lexicon::new(&Vec::from_iter(flagged)))
+    static BUILT_IN: LazyLock<Arc<Lexicon>> = LazyLock::new(|| {
+        let flagged = |list, flag| built_in(list).map(move |word| (word, flag));
+        let lines = [POSITIVE, NEGATIVE].map(|list| memchr::memchr_iter(b'\n', list.as_bytes()).count() + 1);
+        let words = flagged(POSITIVE, Flags::POSITIVE).chain(flagged(NEGATIVE, Flags::NEGATIVE));
+        Arc::new(Lexicon::new(lines.iter().sum(), words))
+    });
+    if positive.is_none() && negative.is_none() {
+        return BUILT_IN.clone();
     }
-    static BUILT_IN: LazyLock<Arc<Lexicon>> = LazyLock::new(|| build(None, None));
-    match (positive, negative) {
-        (None, None) => BUILT_IN.clone(),
-        _ => build(positive, negative),
-    }
+    let words = |list: Option<_>, ours| list.map_or_else(|| built_in(ours).map(Cow::from).collect(), WordList::folded);
+    let lists = [(words(positive, POSITIVE), Flags::POSITIVE), (words(negative, NEGATIVE), Flags::NEGATIVE)];
+    let mut flagged = Vec::from_iter(lists.iter().flat_map(|(words, flag)| words.iter().map(|word| (&**word, *flag))));
+    // Short words are the common ones.
+    flagged.sort_unstable_by_key(|(word, _)| word.len());
+    Arc::new(Lexicon::new(flagged.len(), flagged.into_iter()))
+}
+
+/// The same as `entries`, but quicker, for our own lists. They are read at every start.
+fn built_in(list: &str) -> impl Iterator<Item = &str> + Clone {
+    let comments = list.split_inclusive('\n').take_while(|line| line.starts_with(';') || line.trim().is_empty());
+    list[comments.map(str::len).sum()..].split_ascii_whitespace()
 }
 
 #[cfg(test)]
@@ -150,6 +157,13 @@ mod tests {
         ];
         for bytes in saved.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
             assert_eq!(read(bytes).unwrap(), (WordList("good\ncafé\n".into()), None));
+        }
+    }
+
+    #[test]
+    fn our_own_lists_have_the_entries_that_a_users_copy_would() {
+        for list in [POSITIVE, NEGATIVE] {
+            assert!(built_in(list).eq(entries(list)));
         }
     }
 

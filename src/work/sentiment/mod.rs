@@ -34,7 +34,7 @@ pub use encoding::TextEncoding;
 pub use figures::{Amount, Sentiment, Word, in_a_line};
 pub use lists::{ListError, Unusable, WordList};
 pub use record::{Record, rank, rank_lines};
-pub use scorer::{Analysis, Method, Scorer, Texts};
+pub use scorer::{Analysis, Method, Scorer, Texts, refuse_json};
 pub use text::sniff;
 pub use weighted_list::{LexiconError, Omitted, WeightedList};
 pub use words::WordRule;

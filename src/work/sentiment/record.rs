@@ -12,7 +12,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::io::{self, BufRead, Read, Write};
 
-use bstr::ByteSlice;
+use bstr::{ByteSlice, ByteVec};
 
 use super::counts::Counts;
 use super::figures::{Amount, Sentiment, balance};
@@ -20,6 +20,10 @@ use crate::work::path::{BytePath, Printable};
 
 /// Far above a path of 4,096 bytes with every byte escaped, and 255 words that explain it.
 const LONGEST_LINE: u64 = 1 << 17;
+
+/// Where a file stands in a ranking, below every score.
+const UNSCORED: f64 = -2.0;
+const FAILED: f64 = -3.0;
 
 /// One file's result.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,9 +81,9 @@ impl Record {
     /// Higher for a record that comes earlier in a ranking.
     fn standing(&self) -> f64 {
         match (&self.details, &self.counts) {
-            (Some(details), _) => details.score.unwrap_or(-2.0),
-            (None, Ok(counts)) => counts.score().unwrap_or(-2.0),
-            (None, Err(_)) => -3.0,
+            (Some(details), _) => details.score.unwrap_or(UNSCORED),
+            (None, Ok(counts)) => counts.score().unwrap_or(UNSCORED),
+            (None, Err(_)) => FAILED,
         }
     }
 
@@ -148,22 +152,35 @@ impl Record {
 
 /// Sorts by score, highest first; then come files with no score, then failed ones. Ties go by path.
 pub fn rank(records: &mut [Record]) {
-    records.sort_unstable_by(order);
+    records.sort_unstable_by(|a, b| order((a.standing(), a.path.as_bytes()), (b.standing(), b.path.as_bytes())));
 }
 
-/// Does the same to lines that we wrote ourselves, without formatting them again.
+/// Does the same to lines that we wrote ourselves, and reads no more of them than it must.
 pub fn rank_lines(from: &mut dyn BufRead, to: &mut dyn Write) -> io::Result<()> {
     let mut text = Vec::new();
     from.read_to_end(&mut text)?;
-    let parse = |line| Some((Record::parse(line)?, line));
-    let lines: Option<Vec<_>> = text.lines_with_terminator().map(parse).collect();
+    let lines: Option<Vec<_>> = text.lines_with_terminator().map(|line| Some((place_of(line)?, line))).collect();
     let mut lines = lines.ok_or_else(|| io::Error::other("an intermediate file has a line that is not a record"))?;
-    lines.sort_unstable_by(|(a, _), (b, _)| order(a, b));
+    lines.sort_unstable_by(|(a, _), (b, _)| order((a.0, &a.1), (b.0, &b.1)));
     lines.iter().try_for_each(|(_, line)| to.write_all(line))
 }
 
-fn order(a: &Record, b: &Record) -> Ordering {
-    b.standing().total_cmp(&a.standing()).then_with(|| a.path.cmp(&b.path))
+/// A line's standing and path.
+fn place_of(line: &[u8]) -> Option<(f64, Cow<'_, [u8]>)> {
+    let mut tabs = memchr::memchr_iter(b'\t', line);
+    let (first, second) = (tabs.next()?, tabs.next()?);
+    let standing = match &line[first + 1..second] {
+        b"-" => UNSCORED,
+        b"failed" => FAILED,
+        score => str::from_utf8(score).ok()?.parse::<f64>().ok()? + 0.0,
+    };
+    let path = &line[..first];
+    let is_escaped = memchr::memchr(b'\\', path).is_some();
+    Some((standing, if is_escaped { Vec::unescape_bytes(str::from_utf8(path).ok()?).into() } else { path.into() }))
+}
+
+fn order((a, a_path): (f64, &[u8]), (b, b_path): (f64, &[u8])) -> Ordering {
+    b.total_cmp(&a).then_with(|| a_path.cmp(b_path))
 }
 
 #[cfg(test)]
@@ -186,6 +203,12 @@ mod tests {
         let mut records: Vec<_> = in_order().into_iter().rev().collect();
         rank(&mut records);
         assert_eq!(records, in_order());
+
+        // As it is written, `\x80` would come before `a`.
+        let ordered = [vec![record(b"a", 9, 0), record(b"z", 9, 0), record(b"\x80", 9, 0)], in_order()[1..].into()];
+        let (lines, mut ranked) = (Vec::from_iter(ordered.concat().iter().map(Record::to_line)), Vec::new());
+        rank_lines(&mut String::from_iter(lines.iter().rev().cloned()).as_bytes(), &mut ranked).unwrap();
+        assert_eq!(ranked, lines.concat().as_bytes());
     }
 
     #[test]

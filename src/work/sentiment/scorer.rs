@@ -22,7 +22,7 @@ use super::{ranges, text};
 use crate::work::cancel::Cancel;
 use crate::work::fault::Fault;
 use crate::work::input::InputFile;
-use crate::work::packing::{self, inner_extension};
+use crate::work::packing;
 use crate::work::parallel::{Divisible, Surroundings};
 
 /// How to score texts. The default is to count the words of the Opinion Lexicon, under the `letters` rule, in UTF-8.
@@ -220,10 +220,8 @@ impl Scorer {
 }
 
 /// JSON's `false` is a negative word.
-fn refuse_json(name: &Path) -> Result<(), Fault> {
-    if inner_extension(name)
-        .is_some_and(|it| ["json", "jsonl", "ndjson"].iter().any(|json| it.eq_ignore_ascii_case(json)))
-    {
+pub fn refuse_json(name: &Path) -> Result<(), Fault> {
+    if packing::is_named_json(name) {
         return Err(Fault::Failed("it is JSON, whose syntax is not prose; name its text with --column".into()));
     }
     Ok(())

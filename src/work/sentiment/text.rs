@@ -27,12 +27,12 @@ struct Scratch {
 }
 
 thread_local! {
-    static SCRATCH: RefCell<Option<Scratch>> = const { RefCell::new(None) };
+    static SCRATCH: RefCell<Option<Box<Scratch>>> = const { RefCell::new(None) };
 }
 
 /// Lends this thread's scratch space. A reader that itself counts text gets its own.
 fn with_scratch<T>(use_it: impl FnOnce(&mut Scratch) -> T) -> T {
-    let new = || Scratch { counter: Counter::new(), utf8: vec![0; CHUNK], encoded: vec![0; CHUNK] };
+    let new = || Box::new(Scratch { counter: Counter::new(), utf8: vec![0; CHUNK], encoded: vec![0; CHUNK] });
     let mut scratch = SCRATCH.take().unwrap_or_else(new);
     let result = use_it(&mut scratch);
     SCRATCH.set(Some(scratch));

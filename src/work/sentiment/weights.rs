@@ -32,7 +32,7 @@ impl Weights {
             _ => Flags::NEGATIVE,
         };
         let firsts = entries.iter().map(|(words, _, weight)| (&words[0][..], flags(words, *weight)));
-        let lexicon = Lexicon::new(&Vec::from_iter(firsts));
+        let lexicon = Lexicon::new(entries.len(), firsts);
         let ids = lexicon.ids();
         let mut table =
             Self { weights: vec![0; ids], names: vec![None; ids], initials: vec![0; ids], longer: HashMap::default() };

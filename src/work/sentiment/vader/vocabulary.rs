@@ -141,7 +141,7 @@ impl Vocabulary {
         }
         let [idioms, boosters] = [IDIOMS, BOOSTERS].map(|list| builder.phrases(list));
         let Builder { words, meanings, .. } = builder;
-        let lexicon = Lexicon::new(&Vec::from_iter(words[1..].iter().map(|&word| (word, 0))));
+        let lexicon = Lexicon::new(words.len() - 1, words[1..].iter().map(|&word| (word, 0)));
         let mut terms = vec![0; lexicon.ids()];
         for (term, id) in (1..).zip(words[1..].iter().filter_map(|word| lexicon.find(word.as_bytes()))) {
             terms[id as usize] = term;
