@@ -56,7 +56,7 @@ impl RingNode {
                     self.effects.push(Effect::StartPool(wiring.threads));
                 }
                 self.rewire(Some(wiring));
-                self.successor = Successor::Calling { since: now };
+                self.successor = Successor::ToCall;
             }
             LinkEvent::Received(RegistryToRing::Run(orders)) => self.obey(orders),
         }
@@ -140,6 +140,9 @@ impl Machine for RingNode {
         if self.output.flows_at().is_some_and(|at| at <= now) {
             self.on_output_flowing();
         }
+        if matches!(self.successor, Successor::ToCall) {
+            self.successor = Successor::Calling { since: now };
+        }
         if let Some(wiring) = self.wiring {
             self.advance(&wiring, now);
             if !self.outbox.is_empty() {
@@ -161,6 +164,8 @@ impl Machine for RingNode {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::messages::ring::Epoch;
+    use crate::messages::{Ends, RingSize, Threads};
 
     /// What the node tells the registry at `second`.
     fn reports(node: &mut RingNode, second: u64, event: Option<Event>) -> Vec<RingToRegistry> {
@@ -170,6 +175,22 @@ mod tests {
         }
         let report = |effect| if let Effect::ToRegistry(report) = effect { Some(report) } else { None };
         node.settle(now).into_iter().filter_map(report).collect()
+    }
+
+    #[test]
+    fn a_call_that_opens_just_after_a_new_wiring_is_not_taken_for_the_new_one() {
+        let wire = |epoch| {
+            let (address, successor) = (([127, 0, 0, 1], 1).into(), ([127, 0, 0, 1], 2).into());
+            let (epoch, size, threads) = (Epoch(epoch), RingSize::clamped(2), Threads::clamped(1));
+            let wiring = Wiring { epoch, size, position: 0, address, successor, threads, is_watched: false };
+            Event::Registry(LinkEvent::Received(RegistryToRing::Wire(wiring)))
+        };
+        let opened = || Some(Event::Successor(LinkEvent::Opened(Ends::NONE)));
+        let node = &mut RingNode::new(String::new(), 1);
+        reports(node, 1, Some(wire(1)));
+        node.step(Time::from_secs(2), wire(2));
+        assert!(reports(node, 2, opened()).is_empty());
+        assert!(matches!(reports(node, 3, opened())[..], [RingToRegistry::Wired { epoch: Epoch(2), .. }]));
     }
 
     #[test]

@@ -49,7 +49,11 @@ pub enum Effect {
 
 pub(super) enum Successor {
     None,
-    Calling { since: Time },
+    /// The call is made when the node settles. What happens until then is on the call that it replaces.
+    ToCall,
+    Calling {
+        since: Time,
+    },
     Connected,
 }
 
