@@ -17,22 +17,45 @@ pub struct Intake {
 }
 
 enum Origin {
-    Store(Feed),
+    Store(Stored),
     File { input: Arc<Input>, sent: u64, is_reading: bool },
 }
 
+/// A reduce may read millions of blobs, so the feed has only the next few.
+struct Stored {
+    blobs: Arc<Vec<Blob>>,
+    have_headers: bool,
+    fed: usize,
+    feed: Feed,
+}
+
+impl Stored {
+    const AT_A_TIME: usize = 8192;
+
+    fn refill(&mut self) {
+        while self.feed.is_empty() && self.fed < self.blobs.len() {
+            for &blob in self.blobs[self.fed..].iter().take(Self::AT_A_TIME) {
+                self.feed.push(blob, self.have_headers && self.fed > 0);
+                self.fed += 1;
+            }
+        }
+    }
+}
+
 impl Intake {
-    pub fn of_feed(feed: Feed) -> Self {
-        Self { origin: Origin::Store(feed), window: Window::empty() }
+    /// If they `have_headers`, only the first keeps its first line.
+    pub fn of_blobs(blobs: Arc<Vec<Blob>>, have_headers: bool) -> Self {
+        let mut stored = Stored { blobs, have_headers, fed: 0, feed: Feed::default() };
+        stored.refill();
+        Self { origin: Origin::Store(stored), window: Window::empty() }
     }
 
     /// Nothing if the task is not a piece.
     pub fn of_map(task: TaskId, input: &Input) -> Option<Self> {
         Some(match input.piece.as_ref()?.kept {
             Kept::Stored(crc) => {
-                let (mut feed, checksum) = (Feed::default(), Checksum { length: input.size, crc });
-                feed.push(Blob { file: FileName::Piece(task), offset: 0, checksum }, false);
-                Self::of_feed(feed)
+                let checksum = Checksum { length: input.size, crc };
+                Self::of_blobs(vec![Blob { file: FileName::Piece(task), offset: 0, checksum }].into(), false)
             }
             Kept::InFile(_) => {
                 let origin = Origin::File { input: input.clone().into(), sent: 0, is_reading: false };
@@ -47,7 +70,7 @@ impl Intake {
 
     pub fn is_over(&self) -> bool {
         match &self.origin {
-            Origin::Store(feed) => feed.is_empty(),
+            Origin::Store(stored) => stored.feed.is_empty(),
             Origin::File { input, sent, .. } => *sent >= input.size,
         }
     }
@@ -56,7 +79,7 @@ impl Intake {
     pub fn next_read(&mut self, attempt: AttemptId, Results { spec, folder, .. }: &Results) -> Option<Effect> {
         match &mut self.origin {
             _ if !self.window.is_open() => None,
-            Origin::Store(feed) => {
+            Origin::Store(Stored { feed, .. }) => {
                 Some(Effect::Read { reader: Reader::Task(attempt), extents: feed.next_read()?, folder: folder.clone() })
             }
             Origin::File { is_reading: true, .. } => None,
@@ -71,7 +94,7 @@ impl Intake {
     /// Returns the bytes to send, which may be none.
     pub fn on_read(&mut self, read: Result<Vec<u8>, String>) -> Result<Vec<u8>, ReadError> {
         let bytes = match &mut self.origin {
-            Origin::Store(feed) => feed.on_read(read)?,
+            Origin::Store(stored) => stored.feed.on_read(read).inspect(|_| stored.refill())?,
             Origin::File { sent, is_reading, .. } => {
                 let bytes = read.map_err(ReadError::Unreadable)?;
                 if bytes.is_empty() {

@@ -1,6 +1,7 @@
 //! One running job: which stage it is at, what follows from each result, and how it ends.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::cluster::Cluster;
@@ -261,8 +262,8 @@ impl Job {
         if let Some(input) = self.results.inputs.get(task.index()) {
             return (Payload::Input(input.clone()), Intake::of_map(task, input));
         }
-        let (payload, feed) = reduction::payload(&self.shares()[self.reducer(task)], &self.results.spec);
-        (payload, Some(Intake::of_feed(feed)))
+        let (share, spec) = (&self.shares()[self.reducer(task)], &self.results.spec);
+        (reduction::payload(share, spec), Some(Intake::of_blobs(share.clone(), spec.has_output_header)))
     }
 
     pub fn on_chunk(&mut self, attempt: AttemptId, task: TaskId, chunk: Chunk) {
@@ -573,7 +574,7 @@ impl Job {
         task.index() - self.results.inputs.len()
     }
 
-    fn shares(&self) -> &[Vec<Blob>] {
+    fn shares(&self) -> &[Arc<Vec<Blob>>] {
         self.reduction.as_ref().map_or(&[], Reduction::shares)
     }
 

@@ -6,7 +6,8 @@
 //!
 //! With one reducer there is only the middle. None of it is journalled, so a restart begins it again.
 
-use super::feed::Feed;
+use std::sync::Arc;
+
 use super::job_store::JobStore;
 use super::results::Results;
 use crate::messages::mapreduce::{JobSpec, Payload, Reduce};
@@ -18,7 +19,7 @@ const MOST_PARTS: usize = 2_000_000;
 
 pub enum Reduction {
     Dividing,
-    Running { shares: Vec<Vec<Blob>>, outputs: Vec<Option<Blob>> },
+    Running { shares: Vec<Arc<Vec<Blob>>>, outputs: Vec<Option<Blob>> },
     Joining(FileName),
 }
 
@@ -42,10 +43,10 @@ impl Reduction {
     }
 
     pub fn of_shares(shares: Vec<Vec<Blob>>) -> Self {
-        Self::Running { outputs: vec![None; shares.len()], shares }
+        Self::Running { outputs: vec![None; shares.len()], shares: shares.into_iter().map(Arc::new).collect() }
     }
 
-    pub fn shares(&self) -> &[Vec<Blob>] {
+    pub fn shares(&self) -> &[Arc<Vec<Blob>>] {
         if let Self::Running { shares, .. } = self { shares } else { &[] }
     }
 
@@ -66,17 +67,12 @@ impl Reduction {
     }
 }
 
-/// What a reducer is told of its share, and then sent.
-pub fn payload(share: &[Blob], spec: &JobSpec) -> (Payload, Feed) {
-    let mut feed = Feed::default();
-    for (place, &blob) in share.iter().enumerate() {
-        feed.push(blob, spec.has_output_header && place > 0);
-    }
+/// What a reducer is told of its share.
+pub fn payload(share: &[Blob], spec: &JobSpec) -> Payload {
     if matches!(spec.reduce(), Some(Reduce::ByKey(_))) {
-        return (Payload::Runs(share.iter().map(|blob| blob.checksum.length).collect()), feed);
+        return Payload::Runs(share.iter().map(|blob| blob.checksum.length).collect());
     }
     let number = |blob: &Blob| if let FileName::Part(number) = blob.file { Some(number) } else { None };
-    let mut names = Vec::from_iter(share.iter().filter_map(number));
-    names.dedup();
-    (Payload::Intermediate(names), feed)
+    let files = share.chunk_by(|a, b| a.file == b.file);
+    Payload::Intermediate(files.filter_map(|blobs| number(&blobs[0])).collect())
 }
