@@ -51,6 +51,8 @@ struct Node {
     pool: VecDeque<Span>,
     busy: usize,
     has_pool: bool,
+    /// The batches that have come since it last settled.
+    relayed: Vec<Vec<Span>>,
 }
 
 struct Simulation<'a> {
@@ -83,6 +85,7 @@ impl Scenario {
     pub fn run(&self) -> Vec<Table> {
         let size = self.task_times.len();
         let mut world = World::new(self.seed, FIRST_NODE + size, Duration::from_micros(400));
+        world.has_bursts = self.faults > 0;
         let options = registry::Options {
             nodes: Some(RingSize::clamped(size)),
             unattended: true,
@@ -98,6 +101,7 @@ impl Scenario {
                 pool: VecDeque::new(),
                 busy: 0,
                 has_pool: false,
+                relayed: Vec::new(),
             }
         };
         let nodes = (FIRST_NODE..FIRST_NODE + size).map(node).collect();
@@ -136,9 +140,16 @@ impl Simulation<'_> {
                 narrow(event, |message| if let Message::FromNode(it) = message { Some(it) } else { None }),
             ),
             Happening::Local(Local::Command(command)) => registry::Event::Command(command),
-            _ => unreachable!("the registry calls nobody, and sets no alarm when it knows how many to wait for"),
+            Happening::Alarm => return self.settle_registry(),
+            _ => unreachable!("the registry calls nobody"),
         };
         self.registry.step(self.world.now, event);
+        if !self.world.is_mid_burst(REGISTRY) {
+            self.settle_registry();
+        }
+    }
+
+    fn settle_registry(&mut self) {
         for effect in self.registry.settle(self.world.now) {
             match effect {
                 registry::Effect::Send(link, message) => self.world.reply(link, Message::ToNode(message)),
@@ -234,7 +245,6 @@ impl Simulation<'_> {
     fn step_node(&mut self, process: Process, happening: Happening<Message, Local>) {
         let node = &mut self.nodes[process - FIRST_NODE];
         let on_ring = |event| narrow(event, |message| if let Message::Round(it) = message { Some(it) } else { None });
-        let mut relayed = Vec::new();
         let event =
             match happening {
                 Happening::OnCall(TO_REGISTRY, event) => node::Event::Registry(narrow(event, |message| {
@@ -243,7 +253,7 @@ impl Simulation<'_> {
                 Happening::OnCall(_, event) => node::Event::Successor(on_ring(event)),
                 Happening::Inbound(_, _, event) => {
                     let evenkeel::machine::LinkEvent::Received(lap) = on_ring(event) else { return };
-                    relayed.extend(batches(&lap).cloned());
+                    node.relayed.extend(batches(&lap).cloned());
                     node::Event::Predecessor(lap)
                 }
                 Happening::Local(Local::Listening) => {
@@ -259,9 +269,18 @@ impl Simulation<'_> {
                     }
                     node::Event::Mined { hashes }
                 }
-                _ => unreachable!("a ring node sets no alarm"),
+                Happening::Alarm => return self.settle_node(process),
+                Happening::Local(_) => unreachable!("it is for the registry, or brings a fault"),
             };
         node.machine.step(self.world.now, event);
+        if !self.world.is_mid_burst(process) {
+            self.settle_node(process);
+        }
+    }
+
+    fn settle_node(&mut self, process: Process) {
+        let node = &mut self.nodes[process - FIRST_NODE];
+        let relayed = std::mem::take(&mut node.relayed);
         for effect in node.machine.settle(self.world.now) {
             match effect {
                 node::Effect::ToRegistry(message) => {

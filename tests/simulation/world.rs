@@ -53,6 +53,8 @@ struct Host {
 pub struct World<M, E> {
     pub now: Time,
     pub rng: Rng,
+    /// Whether a process may take several events before it settles, as an actor with a full mailbox does.
+    pub has_bursts: bool,
     /// The most that a message normally takes.
     latency: Duration,
     agenda: BTreeMap<(Time, u64), Item<M, E>>,
@@ -73,6 +75,7 @@ impl<M, E> World<M, E> {
         Self {
             now: START,
             rng: Rng::seed_from_u64(seed),
+            has_bursts: false,
             latency,
             agenda,
             serial: 0,
@@ -101,6 +104,16 @@ impl<M, E> World<M, E> {
             self.hosts[process].alarm = Some(at);
             self.plan(at, Item::Alarm(process));
         }
+    }
+
+    /// If so, the process gets an alarm to settle at.
+    pub fn is_mid_burst(&mut self, process: Process) -> bool {
+        let is_mid_burst = self.has_bursts && self.rng.random_bool(0.25);
+        if is_mid_burst {
+            let wait = self.up_to(2 * self.latency);
+            self.set_alarm(process, Some(self.now + wait));
+        }
+        is_mid_burst
     }
 
     /// Ends a call, and starts one to `callee` if there is one.

@@ -87,6 +87,7 @@ impl Scenario {
     pub fn run(&self) -> Report {
         let mut world =
             World::new(self.seed, FIRST_NODE + self.nodes.len() + self.jobs.len(), Duration::from_micros(400));
+        world.has_bursts = self.faults > 0;
         for _ in 0..self.faults {
             let scale = [0.02, 1.0, 15.0][world.rng.random_range(0..3)];
             let wait = world.up_to(Duration::from_secs_f64(scale));
@@ -229,6 +230,9 @@ impl Simulation<'_> {
         for event in events {
             self.server.step(self.world.now, event);
         }
+        if self.world.is_mid_burst(SERVER) {
+            return;
+        }
         let effects = self.server.settle(self.world.now);
         self.report.server_time += began.elapsed();
         if self.scenario.audit {
@@ -324,6 +328,9 @@ impl Simulation<'_> {
             for event in events.drain(..) {
                 self.nodes[index].machine.step(self.world.now, event);
             }
+            if self.world.is_mid_burst(process) {
+                return;
+            }
             for effect in self.nodes[index].machine.settle(self.world.now) {
                 if let compute::Effect::Exit(_) = effect {
                     return self.crash(process);
@@ -374,7 +381,8 @@ impl Simulation<'_> {
                 return Some(compute::Event::Recalled(ticket));
             }
             compute::Effect::Abort(ticket) if !plan.ignores_aborts => {
-                let run = pool.running.get_mut(&ticket).unwrap();
+                // It may have finished in the same burst.
+                let run = pool.running.get_mut(&ticket)?;
                 run.is_aborted = true;
                 let is_ranking = self.scenario.jobs[run.assignment.job.0 as usize].kind == JobKind::Ranking;
                 let wait = self.world.up_to(if is_ranking { Duration::from_millis(20) } else { GRACE });
@@ -462,7 +470,8 @@ impl Simulation<'_> {
         for event in events {
             desk.client.step(self.world.now, event);
         }
-        for effect in desk.client.settle(self.world.now) {
+        let effects = if self.world.is_mid_burst(process) { Vec::new() } else { desk.client.settle(self.world.now) };
+        for effect in effects {
             match effect {
                 client::Effect::Send(message) => self.world.send_on_call((process, 0), Message::FromClient(message)),
                 client::Effect::Wanted(_) => {}
