@@ -9,6 +9,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::groups;
+use super::spawn::HANDLED;
 
 /// The signals that ask a process to end.
 pub const ENDINGS: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
@@ -60,6 +61,7 @@ pub fn die_if_due() {
 
 /// `nohup` asks for a hang-up to be ignored, and a shell with no job control for stops. A handler would undo that.
 fn listen(signals: &[c_int]) -> io::Result<Signals> {
+    debug_assert!(signals.iter().all(|signal| HANDLED.contains(signal)), "a starting command could run its handler");
     Signals::new(signals.iter().filter(|&&signal| [SIGINT, SIGTERM].contains(&signal) || !is_ignored(signal)))
 }
 

@@ -13,6 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
 
+use libc::{SIGBUS, SIGHUP, SIGINT, SIGPIPE, SIGSEGV, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::Pid;
 
@@ -21,6 +22,8 @@ use super::words::Words;
 const CHILD_STACK: usize = 32 << 10;
 /// From <fcntl.h>. It is the same on every architecture that Rust supports.
 const F_SETSIG: c_int = 10;
+/// The signals whose action we may have changed. Rust's runtime changes the first three.
+pub const HANDLED: [c_int; 9] = [SIGPIPE, SIGSEGV, SIGBUS, SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU];
 
 /// Where commands run: a directory, and our environment as a shell would have it there.
 pub struct Place {
@@ -173,11 +176,11 @@ unsafe fn become_program(plan: &Plan) -> c_int {
             return errno();
         }
 
-        for signal in 1..32 {
+        for signal in HANDLED {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(signal, ptr::null(), &raw mut action);
             // What our own parent had us ignore, as `nohup` does, stays ignored. Rust ignores SIGPIPE itself.
-            let stays = action.sa_sigaction == libc::SIG_IGN && ![libc::SIGPIPE, libc::SIGTERM].contains(&signal);
+            let stays = action.sa_sigaction == libc::SIG_IGN && ![SIGPIPE, SIGTERM].contains(&signal);
             if action.sa_sigaction != libc::SIG_DFL && !stays {
                 // Ignoring it first discards one that the terminal sent while we were in our parent's group.
                 libc::signal(signal, libc::SIG_IGN);
