@@ -51,7 +51,8 @@ impl DeliveryOptions {
         let result = Destination::new(self.output.as_deref()).map_err(usage)?;
         hints.output = result.file().map(Into::into);
         hints.format = self.format.and_then(|format| Some(format.to_possible_value()?.get_name().into()));
-        let delivery = Delivery { format: self.format.unwrap_or_default(), result, timeline, joblog, hints };
+        let format = self.format.unwrap_or_default();
+        let delivery = Delivery { format, result, timeline, joblog, hints, server_lands_files: false };
         let files = delivery.files();
         if let Some((_, file)) = files.iter().enumerate().find(|&(place, file)| files[..place].contains(file)) {
             return Err(usage(format!("--output, --timeline and --joblog name the same file, {}", shown(file))));
@@ -88,6 +89,8 @@ pub struct Delivery {
     timeline: Option<Destination>,
     joblog: Option<Destination>,
     pub hints: Hints,
+    /// The server sees our directory, so it has no returned files for us to collect.
+    pub server_lands_files: bool,
 }
 
 /// A job that has been followed to its end.
@@ -130,7 +133,7 @@ impl Delivery {
         let mut following = Following::start(server, job, owner == Owner::Run, self.timeline.is_some());
         let written = following.label().map_err(io::Error::other).and_then(|label| match label.ranks {
             true => self.write_ranking(&mut following),
-            false => self.write_output(&mut following, &label, owner, || self.collect(server, job, owner).err()),
+            false => self.write_output(&mut following, &label, owner, || self.collect(server, job).err()),
         });
         following.progress.turn_off();
         let delivered = match written.map_err(io::Error::downcast::<FollowError>) {
@@ -142,7 +145,7 @@ impl Delivery {
             }
             Err(Ok(FollowError::Interrupted)) => {
                 let delivered = self.on_interrupt(server, job, owner)?;
-                self.collect(server, job, owner).map(|()| delivered).map_err(|error| self.uncollected(job, &error))?
+                self.collect(server, job).map(|()| delivered).map_err(|error| self.uncollected(job, &error))?
             }
             Err(Ok(FollowError::Source(why))) => {
                 let JobStatus { completed, .. } = server.cancel(job)?;
@@ -151,7 +154,7 @@ impl Delivery {
             Err(Ok(error)) => return Err(error.into()),
             Err(Err(error)) if is_closed_pipe(&error) => {
                 let has_failed = owner != Owner::Onlooker && server.cancel(job)?.state == JobState::Failed;
-                self.collect(server, job, owner).map_err(|error| self.uncollected(job, &error))?;
+                self.collect(server, job).map_err(|error| self.uncollected(job, &error))?;
                 if has_failed || following.first_failed.is_some() { Delivered::Failed } else { Delivered::Unwanted }
             }
             Err(Err(error)) if owner == Owner::Run => return Err(error.into()),
@@ -167,8 +170,8 @@ impl Delivery {
     }
 
     /// Brings back the files that a server which cannot see our directory has kept.
-    fn collect(&self, server: &ServerHandle, job: JobId, owner: Owner) -> Result<(), CollectError> {
-        if owner == Owner::Run { Ok(()) } else { collect(&server.files(job)) }
+    fn collect(&self, server: &ServerHandle, job: JobId) -> Result<(), CollectError> {
+        if self.server_lands_files { Ok(()) } else { collect(&server.files(job)) }
     }
 
     fn uncollected(&self, job: JobId, error: &CollectError) -> anyhow::Error {

@@ -97,6 +97,7 @@ impl Run {
         // Keeping every piece's output would take as much disk as the input.
         let is_fleeting = spec.work.is_split() && !(self.resumes() && runs_commands);
         spec.is_fleeting = is_fleeting;
+        delivery.server_lands_files = true;
         delivery.hints.keeping = match (runs_commands, is_fleeting) {
             (false, _) => Keeping::Never,
             (true, true) => Keeping::WithResume,

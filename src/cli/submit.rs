@@ -13,7 +13,7 @@ use super::hints::Hints;
 use super::job_options::{CheckedJob, JobOptions, Venue};
 use super::start;
 use crate::actors::client::RequestError;
-use crate::messages::mapreduce::JobId;
+use crate::messages::mapreduce::{JobId, Sight};
 use crate::report::Format;
 use crate::settings::Settings;
 use crate::work::cores;
@@ -38,7 +38,7 @@ impl Submit {
             status => Ok(status?.nodes.iter().map(|node| node.threads).sum::<usize>().max(cores())),
         };
         let venue = Venue { hints: Hints::for_server(settings), threads: &threads };
-        let CheckedJob { mut spec, line, mut tasks, delivery, spool: _spool } =
+        let CheckedJob { mut spec, line, mut tasks, mut delivery, spool: _spool } =
             self.job.check(lists, settings, venue)?;
         let Some(first) = start::first_page(&mut tasks)? else { return Ok(ExitCode::SUCCESS) };
         if let Some(line) = line.filter(|_| self.job.commands.dry_run) {
@@ -49,6 +49,7 @@ impl Submit {
         let origin = self.job.source.origin(spec.directory.as_path())?;
         spec.server_sees = connection.server.survey(spec.directory.clone(), origin.clone())?;
         spec.origin = Some(origin);
+        delivery.server_lands_files = spec.server_sees != Sight::Nothing;
         // Whoever detaches does not mean to wait for the tasks.
         spec.is_paced &= !self.detach;
         if !self.detach {
