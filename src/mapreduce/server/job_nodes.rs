@@ -52,9 +52,9 @@ impl JobNodes {
 
     /// Returns whether it is new.
     pub fn enrol(&mut self, node: LinkId) -> bool {
-        let is_new = !self.members.contains_key(&node);
+        let before = self.members.len();
         self.members.entry(node).or_default();
-        is_new
+        self.members.len() > before
     }
 
     pub fn requirement(&self) -> Requirement {

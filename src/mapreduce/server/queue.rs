@@ -84,7 +84,8 @@ impl Queues {
     }
 
     pub fn first_fresh(&self) -> Option<Demand> {
-        self.0.range(Demand::fresh(u32::MAX)..=Demand::fresh(0)).next().map(|(demand, _)| demand.clone())
+        let (first, _) = self.0.range(Demand::fresh(u32::MAX)..).next()?;
+        first.is_fresh().then(|| first.clone())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Demand, &VecDeque<TaskId>)> {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use crate::messages::Time;
 use crate::messages::mapreduce::{
     Changes, Failure, Input, JobSpec, LISTED, NodeTally, RECENT_TRACES, RetryId, TaskId, TaskRun, Trace,
@@ -287,7 +289,7 @@ impl Results {
 #[derive(Default)]
 pub struct Tallies {
     pub all: Vec<NodeTally>,
-    by_name: BTreeMap<String, usize>,
+    by_name: HashMap<String, usize>,
 }
 
 impl Tallies {

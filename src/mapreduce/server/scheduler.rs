@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
+
 use super::attempts::{Attempt, Share};
 use super::cluster::Cluster;
 use super::effect::{Effect, Newcomers};
@@ -35,7 +37,7 @@ pub struct Scheduler {
     now: Time,
     nodes: Nodes,
     jobs: BTreeMap<JobId, Running>,
-    attempts: BTreeMap<AttemptId, Attempt>,
+    attempts: HashMap<AttemptId, Attempt>,
     last_attempt: AttemptId,
     turns: Turns,
     /// The ended jobs whose commands may still be running. A retry waits for them.
@@ -533,13 +535,14 @@ impl Scheduler {
             patience.is_some_and(|patience| self.now - attempt.since > patience)
         };
         let suspects = self.attempts.iter().filter(|(_, attempt)| attempt.is_busy() && !attempt.is_overdue);
-        for id in Vec::from_iter(suspects.filter(|(_, attempt)| is_overdue(attempt)).map(|(&id, _)| id)) {
+        for id in BTreeSet::from_iter(suspects.filter(|(_, attempt)| is_overdue(attempt)).map(|(&id, _)| id)) {
             if let Some(attempt) = self.attempts.get_mut(&id) {
                 attempt.is_overdue = true;
                 let (job, tasks) = (attempt.job, attempt.prompt.clone());
                 self.straggle(job, id, tasks, Pace::Overdue);
             }
         }
+        self.attempts.shrink_to(4 * self.attempts.len());
         self.stopping.retain(|_, stopping| !stopping.nodes.is_empty() || self.now < stopping.until);
         self.review_jobs();
     }
@@ -561,7 +564,7 @@ impl Scheduler {
         }
         for (id, node) in self.nodes.iter() {
             let attempts = || self.attempts.iter().filter(|(_, attempt)| attempt.node == id);
-            assert!(attempts().map(|(id, _)| id).eq(node.attempts.keys()));
+            assert!(BTreeSet::from_iter(attempts().map(|(id, _)| id)).into_iter().eq(node.attempts.keys()));
             assert_eq!(node.held, attempts().map(|(_, attempt)| attempt.held()).sum::<usize>());
             let needs = |(_, attempt): (_, &Attempt)| self.jobs[&attempt.job].job.nodes().requirement().needs;
             assert_eq!(node.reserved, attempts().filter(|(_, attempt)| attempt.is_busy()).map(needs).sum());

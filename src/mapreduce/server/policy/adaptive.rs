@@ -18,6 +18,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::cost::{Cost, weight};
 use super::holds::{Filler, Holds};
 use super::interface::{Measurement, News, Placement, Policy, Standing};
@@ -69,7 +71,7 @@ pub struct Adaptive {
 struct JobState {
     cost: Cost,
     fresh: usize,
-    fresh_by_node: BTreeMap<LinkId, usize>,
+    fresh_by_node: HashMap<LinkId, usize>,
     /// The nodes that lack its files.
     fetchers: BTreeSet<LinkId>,
     /// When it began, or a node that is not rationed last finished something of it.

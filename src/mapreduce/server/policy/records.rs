@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
+
 use crate::machine::LinkId;
 use crate::mapreduce::server::nodes::{Node, Offer, Requirement};
 use crate::work::Resources;
@@ -94,7 +96,7 @@ type Rank = (Capacity, bool, u64);
 /// Every change goes through here, so that choosing a node never means looking at all of them.
 #[derive(Default)]
 pub struct Records {
-    records: BTreeMap<LinkId, Record>,
+    records: HashMap<LinkId, Record>,
     /// For each requirement that some job has.
     with_room: BTreeMap<Requirement, BTreeSet<(Rank, LinkId)>>,
     total_promptness: f64,
