@@ -1,5 +1,6 @@
 //! Turns the paths that a user gave into a job's list of files.
 
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::fd::AsFd;
@@ -96,7 +97,7 @@ pub fn list_with_streams(paths: &[PathBuf], own: &[&Path], globs: &Override) -> 
 }
 
 fn walk(root: &Path, ours: &[Identity], globs: &Override, found: &mut Vec<PathBuf>) {
-    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
     let is_our_folder = |entry: &DirEntry| {
         entry.file_type().is_dir()
             && (folders::is_ours(entry.file_name())
@@ -105,7 +106,7 @@ fn walk(root: &Path, ours: &[Identity], globs: &Override, found: &mut Vec<PathBu
     let (entries, first) = (WalkDir::new(root).follow_links(true).into_iter(), found.len());
     for entry in entries.filter_entry(|entry| {
         entry.depth() == 0
-            || !(is_hidden(entry.path())
+            || !(is_hidden(entry.file_name())
                 || is_our_folder(entry)
                 || globs.matched(entry.path(), entry.file_type().is_dir()).is_ignore())
     }) {
@@ -113,7 +114,8 @@ fn walk(root: &Path, ours: &[Identity], globs: &Override, found: &mut Vec<PathBu
             Ok(entry) if entry.file_type().is_file() => found.push(entry.into_path()),
             Ok(_) => {}
             Err(error) => match error.path() {
-                Some(path) if is_hidden(path) || globs.matched(path, path.is_dir()).is_ignore() => {}
+                Some(path)
+                    if path.file_name().is_some_and(is_hidden) || globs.matched(path, path.is_dir()).is_ignore() => {}
                 Some(path)
                     if error.loop_ancestor().is_some()
                         || error.io_error().and_then(io::Error::raw_os_error) == Some(libc::ELOOP) =>
