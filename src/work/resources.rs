@@ -35,13 +35,14 @@ impl Resources {
 
     /// Says what `room` lacks, if anything.
     pub fn shortfall(self, room: Self) -> Option<String> {
-        let (has, needs) = match () {
-            () if self.cpus > room.cpus => (format!("--threads {}", room.cpus), format!("--cpus {}", self.cpus)),
-            () if self.memory > room.memory => {
-                (format!("--total-memory {}", Size(room.memory)), format!("--memory {}", Size(self.memory)))
-            }
-            () if self.gpus > room.gpus => (format!("{} GPUs (--gpu-ids)", room.gpus), format!("--gpus {}", self.gpus)),
-            () => return None,
+        let (has, needs) = if self.cpus > room.cpus {
+            (format!("--threads {}", room.cpus), format!("--cpus {}", self.cpus))
+        } else if self.memory > room.memory {
+            (format!("--total-memory {}", Size(room.memory)), format!("--memory {}", Size(self.memory)))
+        } else if self.gpus > room.gpus {
+            (format!("{} GPUs (--gpu-ids)", room.gpus), format!("--gpus {}", self.gpus))
+        } else {
+            return None;
         };
         Some(format!("has {has}, and each task needs {needs}"))
     }

@@ -192,11 +192,11 @@ impl Search<'_> {
             "printf" => return self.printf(arguments),
             name @ ("[[" | "[" | "test") => return self.test(arguments, name == "[["),
             name if DECLARERS.contains(&name) => {
-                let values = match () {
-                    () if has_option('i') => Some(Evaluation::Arithmetic),
+                let values = if has_option('i') {
+                    Some(Evaluation::Arithmetic)
+                } else {
                     // A value in parentheses that is declared for an array is read as its elements.
-                    () if self.line.has_arrays || "naA".chars().any(has_option) => Some(Evaluation::Name),
-                    () => None,
+                    (self.line.has_arrays || "naA".chars().any(has_option)).then_some(Evaluation::Name)
                 };
                 if let Some(evaluation) = values {
                     for variable in arguments {
