@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Gives a test a scratch directory as its home, with a freshly built `evenkeel` on the PATH, some
+# Gives a test a scratch directory as its home, with TEST_BINARY or a fresh build on the PATH as `evenkeel`, some
 # texts in `in/`, and their ranking in `expected.csv`. Arguments are Debian packages that it needs.
 set -euo pipefail
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -11,7 +11,7 @@ if [ -z "${SCRATCH:-}" ]; then
   SCRATCH=$(mktemp -d)
   trap 'rm -rf "$SCRATCH"' EXIT
   mkdir -p "$SCRATCH/.local/bin" "$SCRATCH/in"
-  built=$(cargo build --manifest-path "$repo/Cargo.toml" --message-format json-render-diagnostics | grep -oP '"executable":"\K[^"]+')
+  built=${TEST_BINARY:-$(cargo build --manifest-path "$repo/Cargo.toml" --message-format json-render-diagnostics | grep -oP '"executable":"\K[^"]+')}
   cp "$built" "$SCRATCH/.local/bin/evenkeel"
   export real_home=$HOME
   export SCRATCH HOME=$SCRATCH PATH=$SCRATCH/.local/bin:$PATH
