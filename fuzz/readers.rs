@@ -1,4 +1,6 @@
 //! Feeds the same bytes to everything that reads what we do not control.
+//!
+//! Run it with `-detect_leaks=0`: a scoped thread may still be exiting after its scope, and is then taken for a leak.
 
 #![no_main]
 
