@@ -112,7 +112,7 @@ def large(ours: str, ssh: str) -> None:
         lambda: seconds(f"{ours} near large --map ': {{}}; grep VmHWM /proc/$PPID/status' > {peaks}"),
         lambda: seconds(f"{ssh} near 'cat > /dev/null' < large"),
         lambda: seconds(f"{ssh} near 'cat > {WORK}/copy; rm {WORK}/copy' < large"),
-        times=3,
+        times=9,
     )
     for name, theirs, target in [("cat > /dev/null", piped, "0.8 or more"), ("cat > FILE; rm FILE", stored, "")]:
         show(f"A 2 GB input, against `ssh host '{name}'`", f"{mine:.1f} s; {theirs:.1f} s", theirs / mine, target)
