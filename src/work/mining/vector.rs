@@ -1,5 +1,7 @@
 //! SHA-256 rounds on ordinary vectors, one state a lane, for CPUs without SHA instructions.
 
+use std::hint::black_box;
+
 use fearless_simd::prelude::*;
 
 use super::search::{Lanes, State};
@@ -13,7 +15,8 @@ impl<S: Simd> Lanes for Vectors<S> {
 
     #[inline(always)]
     fn load(self, states: &[State]) -> Self::States {
-        std::array::from_fn(|word| S::u32s::from_fn(self.0, |lane| states[lane][word]))
+        // If the compiler sees that the vectors are made lane by lane, it keeps them so in every round.
+        black_box(std::array::from_fn(|word| S::u32s::from_fn(self.0, |lane| states[lane][word])))
     }
 
     #[inline(always)]
