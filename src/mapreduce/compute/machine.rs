@@ -306,6 +306,10 @@ impl Compute {
         self.options.introduction.threads.get()
     }
 
+    fn runs_a_thread(&self) -> usize {
+        self.runs.len().div_ceil(self.threads())
+    }
+
     fn tickets(&self, attempt: AttemptId) -> Vec<Ticket> {
         self.by_attempt.range((attempt, Ticket(0))..=(attempt, Ticket(u64::MAX))).map(|&(_, ticket)| ticket).collect()
     }
@@ -376,7 +380,7 @@ impl Compute {
 
     fn stop(&mut self, now: Time, result: Result<(), String>) {
         if matches!(self.leaving, None | Some(Leaving::Draining { .. })) {
-            self.send_results(now, false);
+            self.send_results(now, 0);
             self.send(ComputeToServer::Draining);
             let releasing = std::mem::take(&mut self.releasing);
             self.drop_everything();
@@ -385,8 +389,8 @@ impl Compute {
         }
     }
 
-    fn send_results(&mut self, now: Time, may_gather: bool) {
-        while let Some((message, waiting)) = self.outbox.pop(now, may_gather) {
+    fn send_results(&mut self, now: Time, ahead: usize) {
+        while let Some((message, waiting)) = self.outbox.pop(now, ahead) {
             self.send(message);
             self.effects.extend(waiting.map(Effect::Proceed));
         }
@@ -443,7 +447,7 @@ impl Machine for Compute {
 
     fn settle(&mut self, now: Time) -> Vec<Effect> {
         self.feed_pool(now);
-        self.send_results(now, self.runs.len() > 2 * self.threads());
+        self.send_results(now, self.runs_a_thread());
         let is_over = |job: &JobId| self.runs.values().all(|run| run.job != *job);
         let released = self.releasing.extract_if(.., is_over).map(ComputeToServer::Released);
         self.effects.extend(released.map(Effect::Send));
@@ -458,6 +462,9 @@ impl Machine for Compute {
             _ => None,
         };
         let recall = self.recalls.first().map(|&(due, _)| due);
-        [self.load.deadline(), recall, self.outbox.deadline(), self.statistics.due, leave].into_iter().flatten().min()
+        [self.load.deadline(), recall, self.outbox.deadline(self.runs_a_thread()), self.statistics.due, leave]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use crate::messages::Time;
 use crate::messages::mapreduce::{ComputeToServer, Window};
 
-/// While the pool has plenty queued, reports are gathered for this long, so that they share a packet.
-const GATHER: Duration = Duration::from_millis(3);
+/// Reports are gathered, so that they share a packet: for this long for each run that a thread has ahead of it.
+const GATHER: Duration = Duration::from_micros(750);
+const MOST_GATHERED: usize = 16;
 
 /// A node's own name for something that it has given its pool. Attempts' ids last only as long as a
 /// link, and an attempt can go to the pool in two parts.
@@ -18,16 +19,21 @@ pub struct Outbox {
     /// Each with the run that is waiting for it to go.
     queue: VecDeque<(ComputeToServer, Option<Ticket>)>,
     window: Window,
-    due: Option<Time>,
+    /// Since when reports have been gathered. Nothing if what is queued waits only for credit.
+    gathering: Option<Time>,
 }
 
 impl Outbox {
     pub fn new() -> Self {
-        Self { queue: VecDeque::new(), window: Window::full(), due: None }
+        Self { queue: VecDeque::new(), window: Window::full(), gathering: None }
     }
 
     pub fn push(&mut self, message: ComputeToServer, waiting: Option<Ticket>, now: Time) {
-        self.due = Some(if waiting.is_some() { now } else { self.due.unwrap_or(now + GATHER) });
+        if waiting.is_some() {
+            self.gathering = None;
+        } else if self.queue.is_empty() {
+            self.gathering = Some(now);
+        }
         self.queue.push_back((message, waiting));
     }
 
@@ -35,11 +41,12 @@ impl Outbox {
         self.window.grant(credit);
     }
 
-    pub fn pop(&mut self, now: Time, may_gather: bool) -> Option<(ComputeToServer, Option<Ticket>)> {
-        if may_gather && self.due.is_some_and(|due| now < due) {
+    /// `ahead` is how many runs each thread has.
+    pub fn pop(&mut self, now: Time, ahead: usize) -> Option<(ComputeToServer, Option<Ticket>)> {
+        if self.deadline(ahead).is_some_and(|due| now < due) {
             return None;
         }
-        self.due = None;
+        self.gathering = None;
         let next = self.queue.pop_front_if(|_| self.window.is_open())?;
         self.window.spend(next.0.cost());
         Some(next)
@@ -49,7 +56,8 @@ impl Outbox {
         self.queue.is_empty()
     }
 
-    pub fn deadline(&self) -> Option<Time> {
-        self.due
+    /// With two runs or fewer, a thread may be idle before the server answers, so nothing is held back.
+    pub fn deadline(&self, ahead: usize) -> Option<Time> {
+        Some(self.gathering? + GATHER * if ahead > 2 { ahead.min(MOST_GATHERED) as u32 } else { 0 })
     }
 }

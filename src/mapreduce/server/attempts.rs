@@ -8,6 +8,8 @@ use crate::messages::mapreduce::{JobId, TaskId};
 pub struct Attempt {
     pub job: JobId,
     pub node: LinkId,
+    /// Its node's place among the job's tallies.
+    pub tally: usize,
     pub since: Time,
     /// When a thread came free for it, as far as we can tell. It is only shown.
     pub began: Time,
@@ -65,6 +67,10 @@ impl Attempt {
     /// Removes those of `tasks` that it has.
     pub fn take(&mut self, mut tasks: Vec<TaskId>) -> Share {
         tasks.sort_unstable();
+        if tasks == self.prompt {
+            self.prompt.clear();
+            return Share { prompt: tasks, stalled: Vec::new() };
+        }
         let take_from =
             |list: &mut Vec<TaskId>| list.extract_if(.., |task| tasks.binary_search(task).is_ok()).collect();
         Share { prompt: take_from(&mut self.prompt), stalled: take_from(&mut self.stalled) }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use smallvec::SmallVec;
+
 use super::follower::Follower;
 use crate::machine::LinkId;
 use crate::messages::mapreduce::{JobId, Listing, LogCursor, TaskId};
@@ -59,7 +61,7 @@ impl Clients {
         self.clients.get_mut(&link)
     }
 
-    pub fn of_job(&self, job: JobId) -> Vec<LinkId> {
+    pub fn of_job(&self, job: JobId) -> SmallVec<[LinkId; 2]> {
         self.by_job.range((job, LinkId(0))..=(job, LinkId(u64::MAX))).map(|&(_, link)| link).collect()
     }
 

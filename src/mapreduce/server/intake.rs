@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::effect::{Effect, Reader};
 use super::feed::{Feed, ReadError};
+use super::portion::Portion;
 use super::results::Results;
 use crate::messages::mapreduce::{AttemptId, Checksum, Input, TaskId, Window};
 use crate::store::records::{Blob, FileName};
@@ -23,7 +24,7 @@ enum Origin {
 
 /// A reduce may read millions of blobs, so the feed has only the next few.
 struct Stored {
-    blobs: Arc<Vec<Blob>>,
+    portion: Arc<Portion>,
     have_headers: bool,
     fed: usize,
     feed: Feed,
@@ -32,21 +33,25 @@ struct Stored {
 impl Stored {
     const AT_A_TIME: usize = 8192;
 
-    fn refill(&mut self) {
-        while self.feed.is_empty() && self.fed < self.blobs.len() {
-            for &blob in self.blobs[self.fed..].iter().take(Self::AT_A_TIME) {
-                self.feed.push(blob, self.have_headers && self.fed > 0);
-                self.fed += 1;
+    /// The feed stays empty only at the end.
+    fn refill(&mut self, results: &Results) {
+        if !self.feed.is_empty() {
+            return;
+        }
+        for (count, blob) in (1..).zip(self.portion.blobs_from(self.fed, results)) {
+            self.feed.push(blob, self.have_headers && self.fed > 0);
+            self.fed += 1;
+            if count >= Self::AT_A_TIME && !self.feed.is_empty() {
+                break;
             }
         }
     }
 }
 
 impl Intake {
-    /// If they `have_headers`, only the first keeps its first line.
-    pub fn of_blobs(blobs: Arc<Vec<Blob>>, have_headers: bool) -> Self {
-        let mut stored = Stored { blobs, have_headers, fed: 0, feed: Feed::default() };
-        stored.refill();
+    /// If its blobs `have_headers`, only the first keeps its first line.
+    pub fn of_portion(portion: Arc<Portion>, have_headers: bool) -> Self {
+        let stored = Stored { portion, have_headers, fed: 0, feed: Feed::default() };
         Self { origin: Origin::Store(stored), window: Window::empty() }
     }
 
@@ -55,7 +60,8 @@ impl Intake {
         Some(match input.piece.as_ref()?.kept {
             Kept::Stored(crc) => {
                 let checksum = Checksum { length: input.size, crc };
-                Self::of_blobs(vec![Blob { file: FileName::Piece(task), offset: 0, checksum }].into(), false)
+                let piece = Blob { file: FileName::Piece(task), offset: 0, checksum };
+                Self::of_portion(Portion::Blobs(vec![piece]).into(), false)
             }
             Kept::InFile(_) => {
                 let origin = Origin::File { input: input.clone().into(), sent: 0, is_reading: false };
@@ -68,10 +74,14 @@ impl Intake {
         self.window.grant(credit);
     }
 
-    pub fn is_over(&self) -> bool {
-        match &self.origin {
-            Origin::Store(stored) => stored.feed.is_empty(),
-            Origin::File { input, sent, .. } => *sent >= input.size,
+    /// Readies what comes next. Returns false if all has been sent.
+    pub fn advance(&mut self, results: &Results) -> bool {
+        match &mut self.origin {
+            Origin::Store(stored) => {
+                stored.refill(results);
+                !stored.feed.is_empty()
+            }
+            Origin::File { input, sent, .. } => *sent < input.size,
         }
     }
 
@@ -94,7 +104,7 @@ impl Intake {
     /// Returns the bytes to send, which may be none.
     pub fn on_read(&mut self, read: Result<Vec<u8>, String>) -> Result<Vec<u8>, ReadError> {
         let bytes = match &mut self.origin {
-            Origin::Store(stored) => stored.feed.on_read(read).inspect(|_| stored.refill())?,
+            Origin::Store(stored) => stored.feed.on_read(read)?,
             Origin::File { sent, is_reading, .. } => {
                 let bytes = read.map_err(ReadError::Unreadable)?;
                 if bytes.is_empty() {

@@ -12,6 +12,7 @@ use super::intake::Intake;
 use super::job_nodes::{Exclusion, JobNodes, Takers};
 use super::job_store::JobStore;
 use super::nodes::{Node, Nodes, Requirement};
+use super::portion::Portion;
 use super::queue::Demand;
 use super::rate::Rate;
 use super::reduction::{self, Reduction};
@@ -262,8 +263,9 @@ impl Job {
         if let Some(input) = self.results.inputs.get(task.index()) {
             return (Payload::Input(input.clone()), Intake::of_map(task, input));
         }
-        let (share, spec) = (&self.shares()[self.reducer(task)], &self.results.spec);
-        (reduction::payload(share, spec), Some(Intake::of_blobs(share.clone(), spec.has_output_header)))
+        let share = &self.shares()[self.reducer(task)];
+        let intake = Intake::of_portion(share.clone(), self.results.spec.has_output_header);
+        (reduction::payload(share, &self.results), Some(intake))
     }
 
     pub fn on_chunk(&mut self, attempt: AttemptId, task: TaskId, chunk: Chunk) {
@@ -311,8 +313,8 @@ impl Job {
 
     /// Returns how many tasks it completed.
     pub fn on_report(&mut self, attempt: AttemptId, node: LinkId, report: &Report, cluster: Cluster) -> usize {
-        let (mut completed, mut started) = (Vec::new(), cluster.now.saturating_sub(report.took));
-        let mut count = 0;
+        let mut completed = Vec::with_capacity(report.outcomes.len());
+        let (mut count, mut started) = (0, cluster.now.saturating_sub(report.took));
         for (outcome, tails) in report.split() {
             if self.stage.is_with(outcome.task, attempt) {
                 let ended = self.keep(attempt, outcome, tails, started);
@@ -574,7 +576,7 @@ impl Job {
         task.index() - self.results.inputs.len()
     }
 
-    fn shares(&self) -> &[Arc<Vec<Blob>>] {
+    fn shares(&self) -> &[Arc<Portion>] {
         self.reduction.as_ref().map_or(&[], Reduction::shares)
     }
 
@@ -589,7 +591,7 @@ impl Job {
     pub fn on_divided(&mut self, shares: Result<Vec<Vec<Blob>>, String>, now: Time) {
         match shares {
             _ if self.stop.is_some() || !matches!(self.reduction, Some(Reduction::Dividing)) => {}
-            Ok(shares) => self.reduce_by(Reduction::of_shares(shares)),
+            Ok(shares) => self.reduce_by(Reduction::of_shares(shares.into_iter().map(Portion::Blobs))),
             Err(why) => self.on_damage(&ReadError::Unreadable(why), now),
         }
     }

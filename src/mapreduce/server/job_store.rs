@@ -114,8 +114,8 @@ impl JobStore {
         self.requests.push(Request::Join { job: self.job, folder: self.folder.clone(), outputs, file });
     }
 
-    pub fn take_requests(&mut self) -> Vec<Request> {
-        std::mem::take(&mut self.requests)
+    pub fn take_requests(&mut self) -> impl Iterator<Item = Request> {
+        self.requests.drain(..)
     }
 
     fn new_file(&mut self, stream: Stream) -> Blob {

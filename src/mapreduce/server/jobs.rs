@@ -94,13 +94,13 @@ impl Jobs {
 
     /// The scheduler's requests were made first, and the store must get them first.
     pub fn ask(&mut self, request: Request) {
-        self.effects.extend(self.scheduler.take_effects());
+        self.scheduler.move_effects(&mut self.effects);
         self.effects.push(Effect::Store(request));
     }
 
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        self.effects.extend(self.scheduler.take_effects());
-        std::mem::take(&mut self.effects)
+    pub fn move_effects(&mut self, to: &mut Vec<Effect>) {
+        to.append(&mut self.effects);
+        self.scheduler.move_effects(to);
     }
 
     pub fn knows(&self, job: JobId) -> bool {
@@ -206,18 +206,16 @@ impl Jobs {
         self.scheduler.update(job, |job| job.stop(Stop::Cancelled));
     }
 
-    /// Has the store record the jobs that have stopped running, and returns their results.
-    pub fn end_stopped(&mut self) -> Vec<(JobId, Results)> {
-        let mut ended = Vec::new();
-        for (id, remains) in self.scheduler.take_ended() {
+    /// Has the store record the next job that has stopped running, and returns its results.
+    pub fn end_next_stopped(&mut self) -> Option<(JobId, Results)> {
+        loop {
+            let (id, remains) = self.scheduler.next_ended()?;
             self.unattended.remove(&id);
-            if remains.is_refused {
-                self.ask(Request::Forget { job: id, folder: remains.results.folder });
-            } else {
-                ended.push((id, self.end(id, remains)));
+            if !remains.is_refused {
+                return Some((id, self.end(id, remains)));
             }
+            self.ask(Request::Forget { job: id, folder: remains.results.folder });
         }
-        ended
     }
 
     fn end(&mut self, id: JobId, remains: Remains) -> Results {

@@ -91,7 +91,7 @@ impl Server {
                 if self.jobs.scheduler.job(job).is_some() =>
             {
                 let (folder, file) = (self.jobs.folder(job), FileName::Piece(task));
-                self.effects.extend(self.jobs.take_effects());
+                self.jobs.move_effects(&mut self.effects);
                 self.effects.push(Effect::StorePiece(client, Request::Write { job, folder, file, offset, bytes }));
                 return Ok(());
             }
@@ -420,7 +420,7 @@ impl Server {
     }
 
     fn end_jobs(&mut self) {
-        for (id, results) in self.jobs.end_stopped() {
+        while let Some((id, results)) = self.jobs.end_next_stopped() {
             self.log.forget(id);
             if self.clients.attends(id) {
                 self.loaded.insert(id, Some(results));
@@ -494,7 +494,7 @@ impl Machine for Server {
         }
         self.jobs.scheduler.dispatch();
         self.end_jobs();
-        self.effects.extend(self.jobs.take_effects());
+        self.jobs.move_effects(&mut self.effects);
         for effect in &self.effects {
             match effect {
                 Effect::ToNode(_, message) => self.totals.count_bytes(Flow::ToNodes, message.data()),

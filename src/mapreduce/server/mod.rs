@@ -64,6 +64,7 @@ mod jobs;
 mod machine;
 mod nodes;
 mod policy;
+mod portion;
 mod queue;
 mod rate;
 mod reduction;

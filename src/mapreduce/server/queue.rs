@@ -1,6 +1,6 @@
 //! The tasks that wait for a node, in one queue for each kind of need.
 
-use std::cmp::Reverse;
+use std::collections::btree_map::{Entry, OccupiedEntry};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
@@ -14,8 +14,8 @@ pub enum Reason {
     Again,
     /// It wants a backup, because its node holds it off the pool.
     Stalled,
-    /// It has never been tried. Higher ranks go first.
-    Fresh(Reverse<u32>),
+    /// It has never been tried.
+    Fresh,
     /// It wants a backup, because it is taking too long.
     Overdue,
 }
@@ -28,12 +28,10 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn fresh(rank: u32) -> Self {
-        Self { reason: Reason::Fresh(Reverse(rank)), avoid: Vec::new() }
-    }
+    const FRESH: Self = Self { reason: Reason::Fresh, avoid: Vec::new() };
 
     pub fn is_fresh(&self) -> bool {
-        matches!(self.reason, Reason::Fresh(_))
+        self.reason == Reason::Fresh
     }
 
     pub fn is_backup(&self) -> bool {
@@ -45,50 +43,69 @@ impl Demand {
     }
 }
 
-/// A task stays where it was put when its need changes, so each is checked when it reaches the front.
 #[derive(Default)]
-pub struct Queues(BTreeMap<Demand, VecDeque<TaskId>>);
+pub struct Queues {
+    /// By rank. The highest go first.
+    fresh: BTreeMap<u32, VecDeque<TaskId>>,
+    /// A task stays where it was put when its need changes, so each is checked when it reaches the front.
+    tried: BTreeMap<Demand, VecDeque<TaskId>>,
+}
 
 impl Queues {
-    pub fn push(&mut self, demand: Demand, task: TaskId) {
-        self.0.entry(demand).or_default().push_back(task);
+    pub fn push_fresh(&mut self, rank: u32, task: TaskId) {
+        self.fresh.entry(rank).or_default().push_back(task);
+    }
+
+    pub fn push_tried(&mut self, demand: Demand, task: TaskId) {
+        self.tried.entry(demand).or_default().push_back(task);
     }
 
     pub fn front(&self, demand: &Demand) -> Option<TaskId> {
-        self.0.get(demand)?.front().copied()
+        let queue = if demand.is_fresh() { self.fresh.last_key_value()?.1 } else { self.tried.get(demand)? };
+        queue.front().copied()
     }
 
     pub fn pop(&mut self, demand: &Demand) {
-        let Some(queue) = self.0.get_mut(demand) else { return };
-        queue.pop_front();
-        if queue.is_empty() {
-            self.0.remove(demand);
+        if demand.is_fresh()
+            && let Some(queue) = self.fresh.last_entry()
+        {
+            pop_from(queue);
+        } else if let Entry::Occupied(queue) = self.tried.entry(demand.clone()) {
+            pop_from(queue);
         }
     }
 
-    pub fn len(&self, demand: &Demand) -> usize {
-        self.0.get(demand).map_or(0, VecDeque::len)
-    }
-
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.fresh.is_empty() && self.tried.is_empty()
     }
 
-    /// The first demand, or the one after `previous`. Fresh tasks all want the same, so their first rank
-    /// stands for the rest.
+    pub fn has_fresh(&self) -> bool {
+        !self.fresh.is_empty()
+    }
+
+    pub fn count_fresh(&self) -> usize {
+        self.fresh.values().map(VecDeque::len).sum()
+    }
+
+    /// The first demand, or the one after `previous`.
     pub fn after(&self, previous: Option<&Demand>) -> Option<Demand> {
-        let last_fresh = Demand::fresh(0);
-        let previous = previous.map(|previous| if previous.is_fresh() { &last_fresh } else { previous });
         let start = previous.map_or(Bound::Unbounded, Bound::Excluded);
-        self.0.range::<Demand, _>((start, Bound::Unbounded)).next().map(|(demand, _)| demand.clone())
+        let tried = self.tried.range::<Demand, _>((start, Bound::Unbounded)).next().map(|(demand, _)| demand);
+        let fresh_come_next = self.has_fresh()
+            && previous.is_none_or(|previous| previous.reason < Reason::Fresh)
+            && tried.is_none_or(|tried| tried.reason > Reason::Fresh);
+        if fresh_come_next { Some(Demand::FRESH) } else { tried.cloned() }
     }
 
-    pub fn first_fresh(&self) -> Option<Demand> {
-        let (first, _) = self.0.range(Demand::fresh(u32::MAX)..).next()?;
-        first.is_fresh().then(|| first.clone())
+    pub fn tried(&self) -> impl Iterator<Item = (&Demand, &VecDeque<TaskId>)> {
+        self.tried.iter()
     }
+}
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Demand, &VecDeque<TaskId>)> {
-        self.0.iter()
+/// No queue is kept empty.
+fn pop_from<K: Ord>(mut queue: OccupiedEntry<K, VecDeque<TaskId>>) {
+    queue.get_mut().pop_front();
+    if queue.get().is_empty() {
+        queue.remove();
     }
 }

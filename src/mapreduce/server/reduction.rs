@@ -9,8 +9,9 @@
 use std::sync::Arc;
 
 use super::job_store::JobStore;
+use super::portion::Portion;
 use super::results::Results;
-use crate::messages::mapreduce::{JobSpec, Payload, Reduce};
+use crate::messages::mapreduce::{Payload, Reduce};
 use crate::store::records::{Blob, FileName};
 use crate::work::command::Reducers;
 
@@ -19,34 +20,34 @@ const MOST_PARTS: usize = 2_000_000;
 
 pub enum Reduction {
     Dividing,
-    Running { shares: Vec<Arc<Vec<Blob>>>, outputs: Vec<Option<Blob>> },
+    Running { shares: Vec<Arc<Portion>>, outputs: Vec<Option<Blob>> },
     Joining(FileName),
 }
 
 impl Reduction {
     /// `seats` is how many of the job's tasks could run at once.
     pub fn begin(reduce: Reduce, results: &Results, seats: usize, store: &mut JobStore) -> Self {
-        let mut outputs = Vec::from_iter(results.outputs().map(|(_, blob)| blob));
         let reducers = match reduce {
             Reduce::ByKey(Reducers::Auto) => seats.min(Reducers::MOST),
             Reduce::ByKey(Reducers::Count(count)) => count.get().into(),
-            Reduce::WhatThereIs | Reduce::AllInOrder => 1,
+            Reduce::AllInOrder => 1,
+            // This is the order in which they were written.
+            Reduce::WhatThereIs => return Self::of_shares([Portion::Outputs(results.finishing_order.clone())]),
         };
-        if let reducers @ 2.. = reducers.min(MOST_PARTS.checked_div(outputs.len()).unwrap_or(0)) {
-            store.divide(outputs, reducers);
+        let tasks = Vec::from_iter(results.outputs().map(|(task, _)| task));
+        if let reducers @ 2.. = reducers.min(MOST_PARTS.checked_div(tasks.len()).unwrap_or(0)) {
+            store.divide(results.outputs().map(|(_, blob)| blob).collect(), reducers);
             return Self::Dividing;
         }
-        if reduce == Reduce::WhatThereIs {
-            outputs.sort_unstable_by_key(|blob| (blob.file, blob.offset));
-        }
-        Self::of_shares(vec![outputs])
+        Self::of_shares([Portion::Outputs(tasks)])
     }
 
-    pub fn of_shares(shares: Vec<Vec<Blob>>) -> Self {
-        Self::Running { outputs: vec![None; shares.len()], shares: shares.into_iter().map(Arc::new).collect() }
+    pub fn of_shares(shares: impl IntoIterator<Item = Portion>) -> Self {
+        let shares = Vec::from_iter(shares.into_iter().map(Arc::new));
+        Self::Running { outputs: vec![None; shares.len()], shares }
     }
 
-    pub fn shares(&self) -> &[Arc<Vec<Blob>>] {
+    pub fn shares(&self) -> &[Arc<Portion>] {
         if let Self::Running { shares, .. } = self { shares } else { &[] }
     }
 
@@ -68,11 +69,18 @@ impl Reduction {
 }
 
 /// What a reducer is told of its share.
-pub fn payload(share: &[Blob], spec: &JobSpec) -> Payload {
-    if matches!(spec.reduce(), Some(Reduce::ByKey(_))) {
-        return Payload::Runs(share.iter().map(|blob| blob.checksum.length).collect());
+pub fn payload(share: &Portion, results: &Results) -> Payload {
+    let blobs = share.blobs_from(0, results);
+    if matches!(results.spec.reduce(), Some(Reduce::ByKey(_))) {
+        return Payload::Runs(blobs.map(|blob| blob.checksum.length).collect());
     }
-    let number = |blob: &Blob| if let FileName::Part(number) = blob.file { Some(number) } else { None };
-    let files = share.chunk_by(|a, b| a.file == b.file);
-    Payload::Intermediate(files.filter_map(|blobs| number(&blobs[0])).collect())
+    let mut files = Vec::new();
+    for blob in blobs {
+        if let FileName::Part(number) = blob.file
+            && files.last() != Some(&number)
+        {
+            files.push(number);
+        }
+    }
+    Payload::Intermediate(files)
 }

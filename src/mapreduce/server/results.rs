@@ -21,7 +21,7 @@ pub enum MapResult {
 }
 
 /// A task's latest attempt that ended. It is small for a ranking, which may have millions.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Detail {
     /// In microseconds.
     started: u64,
@@ -29,9 +29,9 @@ struct Detail {
     attempts: u32,
     /// An index into the tallies.
     node: u32,
-    more: Option<Box<More>>,
 }
 
+/// The rest of that, which few tasks of a ranking have.
 #[derive(Clone, Copy, Default)]
 struct More {
     usage: Option<Usage>,
@@ -56,7 +56,11 @@ pub struct Results {
     /// One for each input.
     pub maps: Vec<MapResult>,
     details: Vec<Detail>,
-    /// Of an unordered job, the tasks that are done, in the order in which they were.
+    /// It goes only as far as it must.
+    more: Vec<Option<Box<More>>>,
+    /// Of the tasks that have been opened again, how many attempts the journal knew of then.
+    earlier_attempts: HashMap<TaskId, u32>,
+    /// The tasks that are done, in the order in which they were.
     pub finishing_order: Vec<TaskId>,
     pub completed: usize,
     pub failed: usize,
@@ -96,6 +100,8 @@ impl Results {
             is_sealed: false,
             maps: Vec::new(),
             details: Vec::new(),
+            more: Vec::new(),
+            earlier_attempts: HashMap::default(),
             finishing_order: Vec::new(),
             completed: 0,
             failed: 0,
@@ -116,18 +122,18 @@ impl Results {
             Entry::Inputs(inputs) => {
                 self.inputs.extend(inputs);
                 self.maps.resize(self.inputs.len(), MapResult::Open);
-                self.details.resize_with(self.inputs.len(), Detail::default);
+                self.details.resize(self.inputs.len(), Detail::default());
             }
             Entry::Sealed => self.is_sealed = true,
             Entry::Done { node, tasks } => {
                 let node = self.tallies.index_of(&node);
                 for done in tasks {
+                    if matches!(self.maps.get(done.task.index()), Some(MapResult::Open | MapResult::Failed)) {
+                        self.finishing_order.push(done.task);
+                    }
                     self.record(&done, node, MapResult::Done { output: done.output });
                     self.rank_by_time(done.task, done.run.seconds);
                     self.notify(Notice { errors: done.errors, failure: None, is_provisional: false });
-                    if self.spec.is_unordered {
-                        self.finishing_order.push(done.task);
-                    }
                 }
             }
             Entry::Failed { node, error, attempt: attempt @ Completed { task, errors, .. } } if self.is_open(task) => {
@@ -141,9 +147,11 @@ impl Results {
             Entry::ReduceErrors(errors) => self.notify(Notice { errors, failure: None, is_provisional: true }),
             Entry::Damaged(tasks) => {
                 for task in tasks {
-                    self.set(task, MapResult::Open);
+                    self.open_again(task);
                 }
-                self.finishing_order.retain(|task| self.maps.get(task.index()) != Some(&MapResult::Open));
+                if self.finishing_order.len() > self.completed {
+                    self.finishing_order.retain(|task| self.maps.get(task.index()) != Some(&MapResult::Open));
+                }
             }
             Entry::Retried { id, at, changes, result } => {
                 self.retries.push(id);
@@ -166,10 +174,17 @@ impl Results {
         }
         let set_aside = Vec::from_iter(self.notices.extract_if(.., |notice| notice.is_provisional));
         for failure in set_aside.iter().filter_map(|notice| notice.failure.as_ref()) {
-            self.set(failure.task, MapResult::Open);
+            self.open_again(failure.task);
         }
         self.failure_notices.clear();
         self.before_retry = (result, set_aside);
+    }
+
+    fn open_again(&mut self, task: TaskId) {
+        self.set(task, MapResult::Open);
+        if let Some(detail) = self.details.get(task.index()) {
+            self.earlier_attempts.insert(task, detail.attempts);
+        }
     }
 
     fn rank_by_time(&mut self, task: TaskId, seconds: f32) {
@@ -202,13 +217,17 @@ impl Results {
         let Some(detail) = self.details.get_mut(task.index()) else { return };
         let failed_output = if result == MapResult::Failed { output } else { Blob::default() };
         let has_more = run.usage.is_some() || !failed_output.is_empty() || !errors.is_empty();
-        let more = has_more.then(|| Box::new(More { usage: run.usage, failed_output, errors }));
+        if has_more && self.more.len() <= task.index() {
+            self.more.resize(task.index() + 1, None);
+        }
+        if let Some(more) = self.more.get_mut(task.index()) {
+            *more = has_more.then(|| Box::new(More { usage: run.usage, failed_output, errors }));
+        }
         *detail = Detail {
             started: run.started.as_micros() as u64,
             seconds: run.seconds,
             attempts: run.attempts,
             node: node as u32,
-            more,
         };
         self.set(task, result);
     }
@@ -236,16 +255,17 @@ impl Results {
         }
     }
 
-    /// How many attempts the journal knows of.
+    /// How many attempts at an open task the journal knows of.
     pub fn attempts(&self, task: TaskId) -> u32 {
-        self.details.get(task.index()).map_or(0, |detail| detail.attempts)
+        self.earlier_attempts.get(&task).copied().unwrap_or(0)
     }
 
     /// The task's latest attempt that the journal has, with its node's name.
     pub fn latest(&self, task: TaskId) -> Option<(&str, Completed)> {
-        let &Detail { started, seconds, attempts, node, ref more } =
+        let &Detail { started, seconds, attempts, node } =
             self.details.get(task.index()).filter(|it| it.attempts > 0)?;
-        let More { usage, failed_output, errors } = more.as_deref().copied().unwrap_or_default();
+        let more = self.more.get(task.index()).and_then(Option::as_deref);
+        let More { usage, failed_output, errors } = more.copied().unwrap_or_default();
         let output = if let MapResult::Done { output } = self.maps[task.index()] { output } else { failed_output };
         let run = TaskRun { attempts, started: Time::from_micros(started), seconds, usage };
         Some((&self.tallies.all[node as usize].name, Completed { output, errors, run, ..Completed::bare(task) }))
@@ -278,10 +298,15 @@ impl Results {
 
     /// In input order, without the empty ones.
     pub fn outputs(&self) -> impl Iterator<Item = (TaskId, Blob)> {
-        (0..).zip(&self.maps).filter_map(|(task, result)| match *result {
-            MapResult::Done { output } if !output.is_empty() => Some((TaskId(task), output)),
+        (0..self.maps.len() as u32).map(TaskId).filter_map(|task| Some((task, self.output(task)?)))
+    }
+
+    /// Nothing if it is empty.
+    pub fn output(&self, task: TaskId) -> Option<Blob> {
+        match *self.maps.get(task.index())? {
+            MapResult::Done { output } if !output.is_empty() => Some(output),
             _ => None,
-        })
+        }
     }
 }
 
@@ -293,12 +318,8 @@ pub struct Tallies {
 }
 
 impl Tallies {
-    pub fn find(&self, name: &str) -> Option<usize> {
-        self.by_name.get(name).copied()
-    }
-
     pub fn index_of(&mut self, name: &str) -> usize {
-        if let Some(index) = self.find(name) {
+        if let Some(&index) = self.by_name.get(name) {
             return index;
         }
         self.by_name.insert(name.into(), self.all.len());

@@ -3,7 +3,7 @@
 //! Each handler here records what happened, tells the job and the policy, and ends with `follow_up`.
 //! What a task needs is its job's to say, and who gets it the policy's.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
@@ -42,7 +42,7 @@ pub struct Scheduler {
     turns: Turns,
     /// The ended jobs whose commands may still be running. A retry waits for them.
     stopping: BTreeMap<JobId, Stopping>,
-    ended: Vec<(JobId, Remains)>,
+    ended: VecDeque<(JobId, Remains)>,
     pub totals: AttemptTotals,
     effects: Vec<Effect>,
 }
@@ -102,9 +102,16 @@ impl Scheduler {
         self.jobs.insert(id, Running { job: Job::new(id, results, self.manner), standing: Standing::default() });
     }
 
-    /// Does something to a job, if it is running.
+    /// Does something to a job, if it is running. That frees no node, so a job that has found none looks again only
+    /// if it now has other tasks.
     pub fn update(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
-        self.with_job(id, |job, _| change(job));
+        let Some(Running { job, .. }) = self.jobs.get_mut(&id) else { return };
+        let undecided = job.stage().undecided();
+        change(job);
+        self.carry_out(id);
+        if self.turns.is_resting(id) || self.job(id).is_some_and(|job| job.stage().undecided() != undecided) {
+            self.line_up(id);
+        }
     }
 
     fn with_job<T>(&mut self, id: JobId, change: impl FnOnce(&mut Job, Cluster) -> T) -> Option<T> {
@@ -113,21 +120,32 @@ impl Scheduler {
         Some(result)
     }
 
-    /// Carries out what a change to a job has led to.
     fn follow_up(&mut self, id: JobId) {
+        self.carry_out(id);
+        self.line_up(id);
+    }
+
+    /// Does what a change to a job has led to.
+    fn carry_out(&mut self, id: JobId) {
         let Some(Running { job, .. }) = self.jobs.get_mut(&id) else { return };
         job.advance(Cluster { now: self.now, nodes: &self.nodes });
-        self.effects.extend(job.store().take_requests().into_iter().map(Effect::Store));
+        self.effects.extend(job.store().take_requests().map(Effect::Store));
         self.effects.extend(job.take_returned().into_iter().map(|it| Effect::Land(it.into())));
         for (attempt, tasks) in job.take_unwanted() {
             if let Some((node, _)) = self.close(attempt, tasks.clone(), Ending::Dropped) {
                 self.send(node, ServerToCompute::Cancel { attempt, tasks });
             }
         }
+        if self.job(id).is_some_and(Job::has_ended) {
+            self.end(id);
+        }
+    }
+
+    fn line_up(&mut self, id: JobId) {
         match self.jobs.get(&id) {
-            Some(Running { job, .. }) if job.has_ended() => self.end(id),
-            Some(Running { job, standing }) if !job.stage().queues().is_empty() => self.turns.wake(id, standing.claim),
-            _ => self.turns.rest(id),
+            Some(Running { job, .. }) if job.stage().queues().is_empty() => self.turns.rest(id),
+            Some(Running { standing, .. }) => self.turns.wake(id, standing.claim),
+            None => {}
         }
     }
 
@@ -157,15 +175,15 @@ impl Scheduler {
         for (_, node) in self.nodes.iter() {
             job.tally(&node.name);
         }
-        self.ended.push((id, job.into_remains()));
+        self.ended.push_back((id, job.into_remains()));
     }
 
-    pub fn take_ended(&mut self) -> Vec<(JobId, Remains)> {
-        std::mem::take(&mut self.ended)
+    pub fn next_ended(&mut self) -> Option<(JobId, Remains)> {
+        self.ended.pop_front()
     }
 
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.effects)
+    pub fn move_effects(&mut self, to: &mut Vec<Effect>) {
+        to.append(&mut self.effects);
     }
 
     pub fn send(&mut self, node: LinkId, message: ServerToCompute) {
@@ -385,10 +403,14 @@ impl Scheduler {
 
     fn feed(&mut self, id: AttemptId) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
-        if attempt.intake.take_if(|intake| intake.is_over()).is_some() {
-            self.effects.push(Effect::ToNode(attempt.node, ServerToCompute::Input(id, Vec::new())));
-        } else if let (Some(intake), Some(Running { job, .. })) = (&mut attempt.intake, self.jobs.get(&attempt.job)) {
+        let (Some(intake), Some(Running { job, .. })) = (&mut attempt.intake, self.jobs.get(&attempt.job)) else {
+            return;
+        };
+        if intake.advance(job.results()) {
             self.effects.extend(intake.next_read(id, job.results()));
+        } else {
+            attempt.intake = None;
+            self.effects.push(Effect::ToNode(attempt.node, ServerToCompute::Input(id, Vec::new())));
         }
     }
 
@@ -438,7 +460,8 @@ impl Scheduler {
         let Some(Node { name, jobs, reserved, threads, .. }) = self.nodes.get_mut(node) else { return };
         let claim =
             job.nodes().requirement().needs.cpus as usize * if (reserved.cpus as usize) < *threads { 2 } else { 1 };
-        job.tally(name).1.attempts += tasks.len() as u64;
+        let (tally, counts) = job.tally(name);
+        counts.attempts += tasks.len() as u64;
         if rivals > 0 {
             self.totals.backups += tasks.len() as u64;
         }
@@ -447,7 +470,8 @@ impl Scheduler {
             self.effects.push(Effect::ToNode(node, ServerToCompute::Describe(job_id, job.results().spec.clone())));
         }
 
-        let mut assignment = Assignment { attempt: id, job: job_id, terms: placement.terms, tasks: Vec::new() };
+        let mut assignment =
+            Assignment { attempt: id, job: job_id, terms: placement.terms, tasks: Vec::with_capacity(tasks.len()) };
         let (is_reduce, mut intake) = (job.stage().kind == StageKind::Reduce, None);
         for &task in &tasks {
             let payload;
@@ -465,6 +489,7 @@ impl Scheduler {
             Attempt {
                 job: job_id,
                 node,
+                tally,
                 since,
                 began: since,
                 claim,
@@ -483,9 +508,7 @@ impl Scheduler {
     /// Takes tasks off an attempt, and returns its node and those that it had. The job has yet to be told.
     fn close(&mut self, id: AttemptId, tasks: Vec<TaskId>, ending: Ending) -> Option<(LinkId, Share)> {
         let attempt @ &Attempt { job: job_id, node, .. } = self.attempts.get(&id)?;
-        let job = &mut self.jobs.get_mut(&job_id)?.job;
-        let (tally, _) = job.tally(&self.nodes.get(node)?.name);
-        let stretch = Stretch::of(attempt, tally, job.results().submitted, self.now);
+        let stretch = Stretch::of(attempt, self.job(job_id)?.results().submitted, self.now);
         let share = self.change_attempt(id, |attempt| attempt.take(tasks))?;
         ending.count(share.len(), &mut self.totals);
         let job = &mut self.jobs.get_mut(&job_id)?.job;
@@ -580,17 +603,14 @@ impl Scheduler {
 
 /// Starts as many tasks as the placement allows. Also returns how many other attempts the first has.
 fn take_tasks(job: &mut Job, attempt: AttemptId, placement: &Placement, cluster: Cluster) -> (Vec<TaskId>, usize) {
-    let (mut tasks, mut rivals, mut total, mut demand) = (Vec::new(), None, 0.0, placement.demand.clone());
+    let (mut tasks, mut rivals, mut total, demand) = (Vec::new(), None, 0.0, &placement.demand);
     while tasks.len() < placement.most_tasks {
-        if demand.is_fresh() {
-            demand = job.stage().queues().first_fresh().unwrap_or(demand);
-        }
-        let Some(task) = job.peek(&demand, cluster) else { break };
+        let Some(task) = job.peek(demand, cluster) else { break };
         total += weight(job.size(task));
         if !tasks.is_empty() && total > placement.most_weight {
             break;
         }
-        rivals.get_or_insert(job.start(&demand, task, attempt, placement.node, cluster.now));
+        rivals.get_or_insert(job.start(demand, task, attempt, placement.node, cluster.now));
         tasks.push(task);
     }
     (tasks, rivals.unwrap_or(0))

@@ -38,7 +38,7 @@ impl Stage {
     /// Tasks of a higher rank start first.
     pub fn add(&mut self, task: TaskId, rank: u32) {
         self.undecided += 1;
-        self.queues.push(Demand::fresh(rank), task);
+        self.queues.push_fresh(rank, task);
     }
 
     pub fn undecided(&self) -> usize {
@@ -62,8 +62,8 @@ impl Stage {
     pub fn peek(&mut self, demand: &Demand, takers: Takers, now: Time) -> Option<TaskId> {
         loop {
             let task = self.queues.front(demand)?;
-            let need = self.histories.get(&task).map(|history| history.need(&self.rules, takers, now));
-            if demand.is_fresh() || matches!(need, Some(Need::Node(current)) if current == *demand) {
+            let need = || self.histories.get(&task).map(|history| history.need(&self.rules, takers, now));
+            if demand.is_fresh() || matches!(need(), Some(Need::Node(current)) if current == *demand) {
                 return Some(task);
             }
             self.queues.pop(demand);
@@ -122,7 +122,7 @@ impl Stage {
         let Some(history) = self.histories.get(&task) else { return };
         match history.need(&self.rules, takers, now) {
             Need::Nothing => {}
-            Need::Node(demand) => self.queues.push(demand, task),
+            Need::Node(demand) => self.queues.push_tried(demand, task),
             Need::Pause(until) => _ = self.quarantine.insert((until, task)),
             Need::GiveUp(setback) => self.hopeless.push((task, setback.clone())),
         }
@@ -134,9 +134,10 @@ impl Stage {
             self.quarantine.pop_first();
             self.reconsider(task, takers, now);
         }
-        let demands = self.queues.iter().map(|(demand, _)| demand).take_while(|demand| demand.reason == Reason::Again);
-        for demand in Vec::from_iter(demands.filter(|demand| !takers.any_besides(&demand.avoid)).cloned()) {
-            for _ in 0..self.queues.len(&demand) {
+        let again = self.queues.tried().take_while(|(demand, _)| demand.reason == Reason::Again);
+        let without_takers = again.filter(|(demand, _)| !takers.any_besides(&demand.avoid));
+        for (demand, length) in Vec::from_iter(without_takers.map(|(demand, tasks)| (demand.clone(), tasks.len()))) {
+            for _ in 0..length {
                 let Some(task) = self.queues.front(&demand) else { break };
                 self.queues.pop(&demand);
                 self.reconsider(task, takers, now);
@@ -168,11 +169,9 @@ impl Stage {
 
     /// Panics if a task has been lost track of.
     pub fn check_invariants(&self, takers: Takers, now: Time) {
-        let fresh: usize =
-            self.queues.iter().filter(|(demand, _)| demand.is_fresh()).map(|(_, tasks)| tasks.len()).sum();
-        assert_eq!(self.undecided, fresh + self.histories.len());
+        assert_eq!(self.undecided, self.queues.count_fresh() + self.histories.len());
         assert_eq!(self.running, self.histories.values().filter(|history| !history.live.is_empty()).count());
-        let queued = self.queues.iter().flat_map(|(_, tasks)| tasks);
+        let queued = self.queues.tried().flat_map(|(_, tasks)| tasks);
         let waiting: BTreeSet<_> = queued.chain(self.quarantine.iter().map(|(_, task)| task)).collect();
         for (task, history) in &self.histories {
             let needs_nothing = matches!(history.need(&self.rules, takers, now), Need::Nothing);

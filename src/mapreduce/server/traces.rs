@@ -31,10 +31,9 @@ impl Ending<'_> {
 pub struct Stretch(Trace);
 
 impl Stretch {
-    /// `node` is an index into the job's tallies.
-    pub fn of(attempt: &Attempt, node: usize, submitted: Time, now: Time) -> Self {
+    pub fn of(attempt: &Attempt, submitted: Time, now: Time) -> Self {
         let [start, end] = [attempt.began, now].map(|time| time.saturating_sub(submitted).as_secs_f32());
-        let (is_backup, is_reduce) = (attempt.rivals > 0, attempt.is_reduce);
+        let (node, is_backup, is_reduce) = (attempt.tally, attempt.rivals > 0, attempt.is_reduce);
         Self(Trace { node, start, end, task: TaskId(0), tasks: 0, fate: Fate::Running, is_backup, is_reduce })
     }
 

@@ -86,12 +86,10 @@ pub fn detail(jobs: &Jobs, status: JobStatus, table: TaskTable, listing: Listing
 
 /// Oldest first.
 fn live_traces(scheduler: &Scheduler, status: &JobStatus, now: Time) -> Vec<Trace> {
-    let Some(job) = scheduler.job(status.id) else { return Vec::new() };
     let mut traces = Vec::new();
     for (_, node) in scheduler.nodes().iter().filter(|(_, node)| node.jobs.contains(&status.id)) {
-        let Some(tally) = job.results().tallies.find(&node.name) else { continue };
         for attempt in under_way(scheduler, node).filter(|attempt| attempt.job == status.id) {
-            traces.extend(Stretch::of(attempt, tally, status.submitted, now).of_live(attempt));
+            traces.extend(Stretch::of(attempt, status.submitted, now).of_live(attempt));
         }
     }
     traces.sort_by(|a, b| a.start.total_cmp(&b.start));

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
@@ -33,6 +34,15 @@ thread_local! {
     /// A thread runs one command at a time, so one serves them all.
     static LIFELINE: RefCell<Option<Lifeline>> = const { RefCell::new(None) };
     static BUFFER: RefCell<Vec<u8>> = RefCell::new(Vec::with_capacity(256 << 10));
+}
+
+/// Opened once, for all the commands that are given no input.
+fn nothing<'a>() -> io::Result<&'a File> {
+    static NOTHING: OnceLock<File> = OnceLock::new();
+    match NOTHING.get() {
+        Some(file) => Ok(file),
+        None => File::open("/dev/null").map(|file| NOTHING.get_or_init(|| file)),
+    }
 }
 
 /// Why we ended a command.
@@ -139,14 +149,7 @@ pub struct Running {
 impl Running {
     /// Starts the first of `candidates` that exists.
     pub fn start(candidates: &[PathBuf], words: &Words, stdin: Option<&File>, place: &Place) -> io::Result<Self> {
-        let nothing;
-        let stdin = match stdin {
-            Some(file) => file,
-            None => {
-                nothing = File::open("/dev/null")?;
-                &nothing
-            }
-        };
+        let stdin = stdin.map_or_else(nothing, Ok)?;
         let [(stdout, to_stdout), (stderr, to_stderr)] =
             [pipe_with(PipeFlags::CLOEXEC)?, pipe_with(PipeFlags::CLOEXEC)?];
         let (group, leader) = LIFELINE.with_borrow_mut(|kept| {

@@ -167,8 +167,9 @@ unsafe fn become_program(plan: &Plan) -> c_int {
     // SAFETY: the plan's pointers are to live, NUL-ended strings, and its descriptors are open.
     unsafe {
         let errno = || *libc::__errno_location();
+        let group = -libc::getpid();
         let is_ready = libc::setpgid(0, 0) == 0
-            && plan.lifeline.iter().all(|&end| libc::fcntl(end, libc::F_SETOWN, -libc::getpid()) == 0)
+            && plan.lifeline.iter().all(|&end| libc::fcntl(end, libc::F_SETOWN, group) == 0)
             && (0..).zip(plan.streams).all(|(number, stream)| libc::dup2(stream, number) >= 0)
             && libc::chdir(plan.directory.as_ptr()) == 0
             && plan.descriptor_limit.is_none_or(|limit| libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) == 0);
@@ -177,13 +178,10 @@ unsafe fn become_program(plan: &Plan) -> c_int {
         }
 
         for signal in HANDLED {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, ptr::null(), &raw mut action);
+            // Ignoring it first discards one that the terminal sent while we were in our parent's group.
+            let was_ignored = libc::signal(signal, libc::SIG_IGN) == libc::SIG_IGN;
             // What our own parent had us ignore, as `nohup` does, stays ignored. Rust ignores SIGPIPE itself.
-            let stays = action.sa_sigaction == libc::SIG_IGN && ![SIGPIPE, SIGTERM].contains(&signal);
-            if action.sa_sigaction != libc::SIG_DFL && !stays {
-                // Ignoring it first discards one that the terminal sent while we were in our parent's group.
-                libc::signal(signal, libc::SIG_IGN);
+            if !was_ignored || [SIGPIPE, SIGTERM].contains(&signal) {
                 libc::signal(signal, libc::SIG_DFL);
             }
         }

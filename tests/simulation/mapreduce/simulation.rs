@@ -203,7 +203,8 @@ impl Simulation<'_> {
 
     fn step_server(&mut self, happening: Happening<Message, Local>) {
         let had_gathered = self.disk.has_gathered();
-        let events = match happening {
+        let is_the_stores = matches!(happening, Happening::Local(Local::Store(_)));
+        let events: Vec<_> = match happening {
             Happening::Inbound(link, from, event) if from < FIRST_NODE + self.nodes.len() => {
                 vec![server::Event::Node(
                     link,
@@ -226,15 +227,17 @@ impl Simulation<'_> {
         if self.disk.has_gathered() && !had_gathered {
             self.world.after(Duration::from_millis(10), SERVER, Local::Commit);
         }
+        // The store has a thread of its own, and wakes the server only with a reply.
+        if is_the_stores && events.is_empty() {
+            return;
+        }
         let began = Instant::now();
         for event in events {
             self.server.step(self.world.now, event);
         }
-        if self.world.is_mid_burst(SERVER) {
-            return;
-        }
-        let effects = self.server.settle(self.world.now);
+        let effects = (!self.world.is_mid_burst(SERVER)).then(|| self.server.settle(self.world.now));
         self.report.server_time += began.elapsed();
+        let Some(effects) = effects else { return };
         if self.scenario.audit {
             self.server.check_invariants();
         }

@@ -41,6 +41,8 @@ const ASSIGNMENT: std::ops::RangeInclusive<f64> = 0.0005..=0.02;
 const SHORT: f64 = 0.1;
 /// Tasks this quick that cannot share an assignment are queued deeper, to share packets instead.
 const TINY: f64 = 0.005;
+/// While this many of them are left for each thread, a deep queue cannot leave one node working alone.
+const PLENTY: usize = 64;
 /// How long an assignment waits at a node for a thread, unless it was sent early for the sake of its files.
 const RETURN_AFTER: f64 = 0.2;
 /// Fetching may take this long, and this long for each byte, before an attempt is overdue.
@@ -64,7 +66,7 @@ pub struct Adaptive {
     jobs: BTreeMap<JobId, JobState>,
     holds: Holds,
     /// What needier jobs have gone without, in this round.
-    wanted: BTreeSet<Requirement>,
+    wanted: Vec<Requirement>,
 }
 
 #[derive(Default)]
@@ -124,7 +126,7 @@ impl Adaptive {
         match search.demand.reason {
             Reason::Again | Reason::Overdue => true,
             Reason::Stalled => promptness >= HOPELESS && (promptness >= 0.75 * mean || is_last_resort),
-            Reason::Fresh(_) => {
+            Reason::Fresh => {
                 let share = node.threads as f64 / search.cluster.nodes.threads() as f64 * promptness / mean;
                 let given = search.state.fresh_by_node.get(&id).copied().unwrap_or(0);
                 let is_due = !self.is_rationed(record) || given as f64 <= share * search.state.fresh as f64;
@@ -212,7 +214,7 @@ fn least_capacity(search: &Search, fetches: bool) -> Capacity {
     }
     let rounds = (stage.undecided() - stage.running()) / search.cluster.nodes.threads().max(1);
     match search.state.cost.expect(search.weight) {
-        Some(seconds) if fetches && seconds < TINY && !stage.rules.batches => Capacity::Pipeline,
+        Some(seconds) if (fetches || rounds >= PLENTY) && seconds < TINY && !stage.rules.batches => Capacity::Pipeline,
         Some(seconds) if fetches && seconds < 2.0 * SHORT && rounds >= 2 => Capacity::LongQueue,
         Some(seconds) if seconds < TINY && !stage.rules.batches => Capacity::LongQueue,
         Some(seconds) if seconds < SHORT || (fetches && seconds < 2.0 * SHORT) => Capacity::ShortQueue,
@@ -284,7 +286,9 @@ impl Policy for Adaptive {
             }
             None if waiting == 0 => {}
             None => {
-                self.wanted.insert(requirement);
+                if !self.wanted.contains(&requirement) {
+                    self.wanted.push(requirement);
+                }
                 if !requirement.is_plain() {
                     self.holds.ask(job, claim, cluster);
                 }
@@ -295,7 +299,7 @@ impl Policy for Adaptive {
 
     /// Each further backup of a task gets four times as long, since the task may simply be a long one.
     fn patience(&self, job: &Job, attempt: &Attempt) -> Option<Duration> {
-        let has_better_to_do = job.stage().queues().first_fresh().is_some();
+        let has_better_to_do = job.stage().queues().has_fresh();
         if job.stage().rules.repeats == Repeats::Avoided || has_better_to_do {
             return None;
         }
