@@ -11,6 +11,7 @@ use super::run::{RunWriter, Tag};
 
 /// Each time that there are this many more groups, we ask whether looking for them has been worth it.
 const TRIAL: usize = 1 << 16;
+const FETCHED_TOGETHER: usize = 128;
 
 /// Offsets into the text.
 struct Line {
@@ -114,19 +115,31 @@ impl Groups {
         }
     }
 
+    /// Brings these lines into the cache. In a loop that does nothing else, the misses overlap.
+    fn fetch(&self, firsts: &[Tag]) {
+        let ends = |line: &Line| self.text[line.start as usize] ^ self.text[line.end as usize - 1];
+        std::hint::black_box(firsts.iter().fold(0, |sum, first| sum ^ ends(&self.lines[first.index()])));
+    }
+
+    fn write_group(&self, mut index: usize, run: &mut RunWriter) -> io::Result<()> {
+        loop {
+            let line = &self.lines[index];
+            run.add(line.times.into(), &self.text[line.start as usize..line.end as usize])?;
+            index = line.next as usize;
+            if index == 0 {
+                return Ok(());
+            }
+        }
+    }
+
     /// Writes them as a run, and forgets them.
     pub fn drain(&mut self, to: &mut dyn Write) -> io::Result<()> {
         self.sort();
         let mut run = RunWriter::new(to);
-        for &first in &self.firsts {
-            let mut index = first.index() as u32;
-            loop {
-                let line = &self.lines[index as usize];
-                run.add(line.times.into(), &self.text[line.start as usize..line.end as usize])?;
-                index = line.next;
-                if index == 0 {
-                    break;
-                }
+        for firsts in self.firsts.chunks(FETCHED_TOGETHER) {
+            self.fetch(firsts);
+            for first in firsts {
+                self.write_group(first.index(), &mut run)?;
             }
         }
         self.text.clear();

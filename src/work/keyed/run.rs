@@ -113,6 +113,8 @@ impl<R: Read> RunReader<R> {
         loop {
             let start = self.line.end;
             if let Some(length) = memchr::memchr(b'\n', &self.buffer[start..self.filled]) {
+                // Many runs' buffers do not fit the nearer caches. This load is under way while the others take turns.
+                std::hint::black_box(self.buffer.get(start + length + 64).copied());
                 return self.parse(start..start + length + 1).map(|()| true).ok_or_else(damaged);
             } else if !self.refill()? {
                 return if self.filled == 0 { Ok(false) } else { Err(damaged()) };
