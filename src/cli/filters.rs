@@ -13,12 +13,12 @@ use super::following::{report_failure, report_unshown_failures};
 use super::sentiment_options::SentimentOptions;
 use crate::local::rows::RowRun;
 use crate::messages::Threads;
+use crate::messages::mapreduce::Input;
 use crate::messages::mapreduce::{Failure, MOST_TASKS, TaskId};
 use crate::report::{Format, ranking};
 use crate::sources::lines::{Line, LineEnd, LineError, Lines, decoded};
 use crate::sources::paths::{self, is_stdin};
 use crate::store::destination::Destination;
-use crate::work::path::BytePath;
 use crate::work::sentiment::{self, Analysis, Record, Scorer};
 use crate::work::{cores, on_threads};
 
@@ -61,16 +61,22 @@ impl Score {
         let (mut out, mut all_scored) = (io::stdout().lock(), true);
         while paths.peek().is_some() {
             let block: Vec<_> = paths.by_ref().take(BLOCK).collect::<Result<_>>()?;
-            let lines = on_threads(threads, &block, 1 + block.len() / 256, |path| {
-                let sentiment = match is_stdin(path.as_path()) && !self.paths.is_empty() {
-                    true => scorer.score(io::stdin()),
-                    false => scorer.score_path(path.as_path(), threads),
-                };
-                if let Err(error) = &sentiment {
-                    tracing::error!("{path} failed: {error}");
-                }
-                (sentiment.is_ok(), Record::new(path.clone(), sentiment.map_err(|fault| fault.to_string())).to_line())
-            });
+            let grain = 1 + block.len() / 256;
+            let lines = on_threads(
+                || threads,
+                block,
+                grain,
+                |Input { arguments: path, size, .. }| {
+                    let sentiment = match is_stdin(path.as_path()) && !self.paths.is_empty() {
+                        true => scorer.score(io::stdin()),
+                        false => scorer.score_listed(path.as_path(), size, threads),
+                    };
+                    if let Err(error) = &sentiment {
+                        tracing::error!("{path} failed: {error}");
+                    }
+                    (sentiment.is_ok(), Record::new(path, sentiment.map_err(|fault| fault.to_string())).to_line())
+                },
+            );
             all_scored &= lines.iter().all(|(scored, _)| *scored);
             out.write_all(String::from_iter(lines.into_iter().map(|(_, line)| line)).as_bytes())?;
         }
@@ -87,10 +93,10 @@ impl Score {
         Ok(draft.publish().map(|()| ExitCode::SUCCESS)?)
     }
 
-    fn paths(&self) -> Result<Box<dyn Iterator<Item = Result<BytePath>>>> {
+    fn paths(&self) -> Result<Box<dyn Iterator<Item = Result<Input>>>> {
         if !self.paths.is_empty() {
             let inputs = paths::list_with_streams(&self.paths, &[], &Override::empty()).map_err(usage)?;
-            return Ok(Box::new(inputs.into_iter().map(|input| Ok(input.arguments))));
+            return Ok(Box::new(inputs.into_iter().map(Ok)));
         }
         let (end, advice) = if self.null {
             (LineEnd::Nul, "with -0, each name ends with NUL")
@@ -99,7 +105,7 @@ impl Score {
         };
         let names = Lines::new(decoded(io::stdin()), end).filter_map(move |line| match line {
             Ok(line) if line.bytes.is_empty() => None,
-            Ok(line) => Some(Ok(line.bytes.into())),
+            Ok(line) => Some(Ok(Input::of_values(line.bytes))),
             Err(error) => Some(Err(usage(format!("cannot read names from standard input: {error}; {advice}")))),
         });
         Ok(Box::new(names))

@@ -17,7 +17,7 @@ use crate::work::piece::{Kept, PieceReader};
 use crate::work::process::Outputs;
 use crate::work::process::limits::patiently;
 use crate::work::sentiment::Record;
-use crate::work::{Cancel, Fault, Fingerprint, InputFile, Runner, Surroundings, TaskError, lock};
+use crate::work::{Cancel, Content, Fault, Fingerprint, InputFile, Runner, Surroundings, TaskError, lock};
 
 /// A job as one node runs it.
 pub struct PreparedJob {
@@ -198,13 +198,11 @@ impl PreparedJob {
             }
         };
         cancel.check()?;
-        let open = || {
-            patiently(cancel, || InputFile::open(&placed.directory.join(placed.arguments.as_path())))
-                .map_err(Fault::from)
-        };
+        let path = || placed.directory.join(placed.arguments.as_path());
         match placed.runner {
             Runner::Sentiment(scorer) => {
-                let sentiment = scorer.score_file(input.arguments.as_path(), open()?, means.surroundings)?;
+                let content = patiently(cancel, || Content::open(&path(), input.size)).map_err(Fault::from)?;
+                let sentiment = scorer.score_file(input.arguments.as_path(), content, means.surroundings)?;
                 let line = Record::new(input.arguments.clone(), Ok(sentiment)).to_line();
                 Ok(to.output.write_all(line.as_bytes()).map(|()| Ran::default()).map_err(Fault::from)?)
             }
@@ -221,7 +219,9 @@ impl PreparedJob {
                 let content = match self.open_piece(input, cancel)? {
                     Some(piece) => Stdin::Pipe(Box::new(piece)),
                     None if input.piece.is_some() => Stdin::Pipe(Box::new(ChunkReader::new(means.uplink))),
-                    None if self.spec.work.is_of_files() => Stdin::File(open()?),
+                    None if self.spec.work.is_of_files() => {
+                        Stdin::File(patiently(cancel, || InputFile::open(&path())).map_err(Fault::from)?)
+                    }
                     None => Stdin::Nothing,
                 };
                 let (number, given) = (placed.task.number(), self.spec.real_path(&input.arguments));

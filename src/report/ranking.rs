@@ -84,27 +84,34 @@ fn begin_table(
     scored: impl Iterator<Item = Scored>,
 ) -> io::Result<()> {
     writeln!(to, "   rank    score   positive   negative{}  file", if has_neutral { "    neutral" } else { "" })?;
-    // Padding goes a character at a time, which is slow on anything but a string.
     let (mut line, mut shown) = (String::new(), (None, "-".to_owned()));
     for (rank, scored) in (1..).zip(scored) {
         let (path, Sentiment { positive, negative, neutral, score, words, .. }) = scored?;
         if shown.0 != score {
             shown = (score, score.map_or("-".into(), |score| format!("{score:.4}")));
         }
-        let neutral = if has_neutral {
-            format!(" {:>10}", neutral.map(|it| it.to_string()).unwrap_or_default())
-        } else {
-            String::new()
-        };
-        let words =
-            words.filter(|words| !words.is_empty()).map(|words| format!("  ({})", Printable(&in_a_line(&words))));
-        let (positive, negative, words) = (Amount(positive), Amount(negative), words.unwrap_or_default());
         line.clear();
-        writeln!(line, "{rank:>7} {:>8} {positive:>10} {negative:>10}{neutral}  {path}{words}", shown.1)
-            .map_err(io::Error::other)?;
+        add_column(&mut line, 7, itoa::Buffer::new().format::<u64>(rank));
+        add_column(&mut line, 8, &shown.1);
+        for amount in [positive, negative] {
+            Amount(amount).with_text(|text| add_column(&mut line, 10, text));
+        }
+        if has_neutral {
+            add_column(&mut line, 10, &neutral.map(|it| it.to_string()).unwrap_or_default());
+        }
+        match words.filter(|words| !words.is_empty()) {
+            Some(words) => writeln!(line, " {path}  ({})", Printable(&in_a_line(&words))),
+            None => writeln!(line, " {path}"),
+        }
+        .map_err(io::Error::other)?;
         to.write_all(line.as_bytes())?;
     }
     Ok(())
+}
+
+/// To the right of its width, and with a space after it. `write!` pads a character at a time, which is slow.
+fn add_column(line: &mut String, width: usize, text: &str) {
+    line.extend([&"          "[..width.saturating_sub(text.len())], text, " "]);
 }
 
 fn finish_table(to: &mut dyn Write, [has_neutral, _]: [bool; 2], failures: &[Failure]) -> io::Result<()> {

@@ -13,7 +13,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::messages::mapreduce::{Input, MOST_TASKS, STANDARD_INPUT};
 use crate::store::{cannot, folders};
-use crate::work::path::{BytePath, shown};
+use crate::work::in_parallel;
+use crate::work::path::shown;
 
 /// Device and inode.
 type Identity = (u64, u64);
@@ -47,6 +48,7 @@ pub fn list_matching(paths: &[PathBuf], own: &[&Path], globs: &Override) -> io::
     let ours = homes.map(fs::metadata).chain(own.iter().map(fs::metadata)).chain(streams);
     let ours: Vec<Identity> = ours.flatten().map(|metadata| identity(&metadata)).collect();
 
+    let too_many = || io::Error::other(format!("a job can have at most {MOST_TASKS} files; split it"));
     let mut found = Vec::new();
     for path in paths {
         let metadata = fs::metadata(path).map_err(cannot("read", path))?;
@@ -56,21 +58,20 @@ pub fn list_matching(paths: &[PathBuf], own: &[&Path], globs: &Override) -> io::
             tracing::warn!("{} is left out, because it is one of this program's own files", shown(path));
         } else if metadata.is_dir() {
             fs::read_dir(path).map_err(cannot("read", path))?;
-            walk(path, &ours, globs, &mut found);
+            found.extend(files_under(path, &ours, globs, MOST_TASKS - found.len()).ok_or_else(too_many)?);
         } else {
-            found.push(path.clone());
+            found.push(Input::of_file(path.clone().into(), Some(&metadata)));
         }
         if found.len() > MOST_TASKS {
-            return Err(io::Error::other(format!("a job can have at most {MOST_TASKS} files; split it")));
+            return Err(too_many());
         }
     }
     if paths.len() > 1 {
         remove_repeats(&mut found)?;
     }
 
-    let inputs = measure(found, &ours);
     match paths {
-        _ if !inputs.is_empty() => Ok(inputs),
+        _ if !found.is_empty() => Ok(found),
         _ if !globs.is_empty() => Err(io::Error::other("no input file matches --glob (hidden ones do not count)")),
         [path] => {
             Err(io::Error::other(format!("there are no input files in {} (hidden ones do not count)", shown(path))))
@@ -96,49 +97,59 @@ pub fn list_with_streams(paths: &[PathBuf], own: &[&Path], globs: &Override) -> 
     Ok(if paths.is_empty() { vec![Input::of_values(STANDARD_INPUT.into())] } else { inputs })
 }
 
-fn walk(root: &Path, ours: &[Identity], globs: &Override, found: &mut Vec<PathBuf>) {
+/// By path, or nothing if there are over `most`. Measuring is most of the time that listing takes, so the cores share that.
+fn files_under(root: &Path, ours: &[Identity], globs: &Override, most: usize) -> Option<Vec<Input>> {
+    let measure = |path: PathBuf| match fs::metadata(&path) {
+        Ok(file) if ours.contains(&identity(&file)) => None,
+        file => Some(Input::of_file(path.into(), file.as_ref().ok())),
+    };
+    let measured = in_parallel(walk(root, ours, globs).take(most + 1), 500, measure);
+    if measured.len() > most {
+        return None;
+    }
+    let mut files = Vec::from_iter(measured.into_iter().flatten());
+    files.sort_unstable_by(|a, b| a.arguments.cmp(&b.arguments));
+    Some(files)
+}
+
+fn walk(root: &Path, ours: &[Identity], globs: &Override) -> impl Iterator<Item = PathBuf> {
     let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
     let is_our_folder = |entry: &DirEntry| {
         entry.file_type().is_dir()
             && (folders::is_ours(entry.file_name())
                 || fs::metadata(entry.path()).is_ok_and(|it| ours.contains(&identity(&it))))
     };
-    let (entries, first) = (WalkDir::new(root).follow_links(true).into_iter(), found.len());
-    for entry in entries.filter_entry(|entry| {
+    let entries = WalkDir::new(root).follow_links(true).into_iter().filter_entry(move |entry| {
         entry.depth() == 0
             || !(is_hidden(entry.file_name())
                 || is_our_folder(entry)
                 || globs.matched(entry.path(), entry.file_type().is_dir()).is_ignore())
-    }) {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() => found.push(entry.into_path()),
-            Ok(_) => {}
-            Err(error) => match error.path() {
-                Some(path)
-                    if path.file_name().is_some_and(is_hidden) || globs.matched(path, path.is_dir()).is_ignore() => {}
-                Some(path)
-                    if error.loop_ancestor().is_some()
-                        || error.io_error().and_then(io::Error::raw_os_error) == Some(libc::ELOOP) =>
-                {
-                    tracing::warn!("{} is a loop of links, and is not followed", shown(path));
-                }
-                path => found.push(path.unwrap_or(root).into()),
-            },
-        }
-        if found.len() > MOST_TASKS {
-            return;
-        }
-    }
-    found[first..].sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    });
+    entries.filter_map(move |entry| match entry {
+        Ok(entry) => entry.file_type().is_file().then(|| entry.into_path()),
+        Err(error) => match error.path() {
+            Some(path) if path.file_name().is_some_and(is_hidden) || globs.matched(path, path.is_dir()).is_ignore() => {
+                None
+            }
+            Some(path)
+                if error.loop_ancestor().is_some()
+                    || error.io_error().and_then(io::Error::raw_os_error) == Some(libc::ELOOP) =>
+            {
+                tracing::warn!("{} is a loop of links, and is not followed", shown(path));
+                None
+            }
+            path => Some(path.unwrap_or(root).into()),
+        },
+    })
 }
 
 /// Keeps the first of paths that are equal once absolute.
-fn remove_repeats(paths: &mut Vec<PathBuf>) -> io::Result<()> {
+fn remove_repeats(inputs: &mut Vec<Input>) -> io::Result<()> {
     let here = std::env::current_dir()?;
     let mut seen = HashSet::default();
-    paths.retain(|path| {
+    inputs.retain(|input| {
         seen.insert(
-            here.join(path)
+            here.join(input.arguments.as_path())
                 .components()
                 .filter(|part| *part != Component::CurDir)
                 .collect::<PathBuf>()
@@ -146,15 +157,4 @@ fn remove_repeats(paths: &mut Vec<PathBuf>) -> io::Result<()> {
         )
     });
     Ok(())
-}
-
-/// Adds the sizes, and drops our own files. This is most of the time that listing takes, so a long
-/// list is shared among the cores.
-fn measure(paths: Vec<PathBuf>, ours: &[Identity]) -> Vec<Input> {
-    let measure = |path: &PathBuf| match fs::metadata(path) {
-        Ok(file) if ours.contains(&identity(&file)) => None,
-        file => Some(Input::of_file(BytePath::default(), file.as_ref().ok())),
-    };
-    let measured = crate::work::in_parallel(&paths, 500, measure);
-    paths.into_iter().zip(measured).filter_map(|(path, file)| Some(Input { arguments: path.into(), ..file? })).collect()
 }

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::buffer::spare_capacity;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -18,13 +19,43 @@ pub struct InputFile {
 
 impl InputFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        // Opening a named pipe would otherwise wait for a writer. Regular files ignore the flag.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        Self::examine(open_at_once(path)?)
+    }
+
+    fn examine(file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
         Ok(Self { file, size: metadata.len() })
+    }
+}
+
+/// Opening a named pipe would otherwise wait for a writer. Regular files ignore the flag.
+fn open_at_once(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// An input file's bytes, or the file to read them from.
+pub enum Content {
+    Whole(Vec<u8>),
+    File(InputFile),
+}
+
+impl Content {
+    /// Up to this size, copying a file once more costs less than a system call.
+    const SMALL: u64 = 16 << 10;
+
+    /// `listed` is the size that it had as a regular file, or zero. If one read finds it so, there is no need to ask.
+    pub fn open(path: &Path, listed: u64) -> io::Result<Self> {
+        let file = open_at_once(path)?;
+        if (1..=Self::SMALL).contains(&listed) {
+            let mut bytes = Vec::with_capacity(listed as usize + 1);
+            if rustix::io::pread(&file, spare_capacity(&mut bytes), 0) == Ok(listed as usize) {
+                return Ok(Self::Whole(bytes));
+            }
+        }
+        InputFile::examine(file).map(Self::File)
     }
 }
 

@@ -23,7 +23,7 @@ pub mod sentiment;
 
 pub use cancel::{Cancel, GRACE};
 pub use fault::{Fault, TaskError};
-pub use input::{Fingerprint, InputFile, read_up_to};
+pub use input::{Content, Fingerprint, InputFile, read_up_to};
 pub use parallel::{Divisible, Surroundings, cores, in_parallel, lock, on_threads};
 pub use resources::{Resources, Size, find_gpus, find_memory};
 pub use runner::{Runner, Work};

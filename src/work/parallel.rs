@@ -1,5 +1,6 @@
 //! Sharing one piece of work among threads.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::cancel::Cancel;
@@ -27,28 +28,48 @@ pub fn cores() -> usize {
 }
 
 /// Maps `items` in order on all cores, which take `grain` of them at a time.
-pub fn in_parallel<T: Sync, U: Send>(items: &[T], grain: usize, map: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    on_threads(if items.len() > grain { cores() } else { 1 }, items, grain, map)
+pub fn in_parallel<T, U: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    grain: usize,
+    map: impl Fn(T) -> U + Sync,
+) -> Vec<U> {
+    on_threads(cores, items, grain, map)
 }
 
-/// The same, on up to this many.
-pub fn on_threads<T: Sync, U: Send>(threads: usize, items: &[T], grain: usize, map: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    let mut results: Vec<Vec<U>> = items.chunks(grain).map(|_| Vec::new()).collect();
-    let helpers = threads.min(results.len()).saturating_sub(1);
-    let chunks = Mutex::new(items.chunks(grain).zip(&mut results));
-    let work = || {
-        while let Some((chunk, result)) = chunks.lock().ok().and_then(|mut chunks| chunks.next()) {
-            result.extend(chunk.iter().map(&map));
+/// The same, on up to so many threads. While one thread draws items, which may be slow, the others map theirs.
+pub fn on_threads<T, U: Send>(
+    threads: impl FnOnce() -> usize,
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    grain: usize,
+    map: impl Fn(T) -> U + Sync,
+) -> Vec<U> {
+    let (source, results) = (Mutex::new((0usize.., items.into_iter().fuse())), Mutex::new(BTreeMap::new()));
+    let draw = || {
+        let (numbers, items) = &mut *lock(&source);
+        Some((numbers.next()?, Vec::from_iter(items.take(grain)))).filter(|(_, chunk)| !chunk.is_empty())
+    };
+    let work_from = |first: Option<(usize, Vec<T>)>| {
+        for (number, chunk) in first.into_iter().chain(std::iter::from_fn(draw)) {
+            let mapped = Vec::from_iter(chunk.into_iter().map(&map));
+            lock(&results).insert(number, mapped);
         }
     };
+    let first = draw();
+    let left = if first.as_ref().is_some_and(|(_, chunk)| chunk.len() == grain) {
+        lock(&source).1.size_hint().1
+    } else {
+        Some(0)
+    };
+    let chunks_left = left.unwrap_or(usize::MAX).div_ceil(grain);
     std::thread::scope(|scope| {
-        for _ in 0..helpers {
+        for _ in 0..if chunks_left == 0 { 0 } else { chunks_left.min(threads().saturating_sub(1)) } {
             // This thread does the share of any that cannot be started.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || work_from(None));
         }
-        work();
+        work_from(first);
     });
-    results.into_iter().flatten().collect()
+    let chunks = std::mem::take(&mut *lock(&results));
+    chunks.into_values().flatten().collect()
 }
 
 /// Every instruction set that the kernels can use on this CPU, the portable one included.

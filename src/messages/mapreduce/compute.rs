@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::files::{Fetching, Fragment, Order, data_in};
 use super::job::{AttemptId, Input, JobId, JobSpec, TaskId};
@@ -158,7 +158,7 @@ pub struct Report {
     pub took: Duration,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Outcome {
     pub task: TaskId,
     pub error: Option<TaskError>,
@@ -167,6 +167,14 @@ pub struct Outcome {
     pub seconds: f32,
     /// What a command used, and how it left its inputs.
     pub command: Option<(Usage, Fingerprint)>,
+}
+
+/// As its fields in order, like an [`Input`].
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let Self { task, error, tails, seconds, command } = self;
+        (task, error, tails, seconds, command).serialize(to)
+    }
 }
 
 impl Report {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::sight::{Origin, Sight};
 use crate::work::command::{Reducers, values_of};
@@ -70,7 +70,7 @@ impl TaskId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AttemptId(pub u64);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Input {
     /// Its values, with NUL between them. A file is as the user gave it: absolute, or relative to the job's directory.
     pub arguments: BytePath,
@@ -79,6 +79,14 @@ pub struct Input {
     /// Of those files, as the submitter saw them.
     pub fingerprint: Fingerprint,
     pub piece: Option<Box<Piece>>,
+}
+
+/// As its fields in order, without their names, which would be half of what a small file's task costs to send.
+impl Serialize for Input {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let Self { arguments, size, fingerprint, piece } = self;
+        (arguments, size, fingerprint, piece).serialize(to)
+    }
 }
 
 impl Input {

@@ -38,14 +38,18 @@ impl Amount {
     fn whole(self) -> Option<u64> {
         Some(self.0 as u64).filter(|&whole| whole as f64 == self.0)
     }
+
+    pub fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
+        match self.whole() {
+            Some(whole) => take(itoa::Buffer::new().format(whole)),
+            None => take(&self.0.to_string()),
+        }
+    }
 }
 
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.whole() {
-            Some(whole) => whole.fmt(f),
-            None => self.0.fmt(f),
-        }
+        self.with_text(|text| f.write_str(text))
     }
 }
 

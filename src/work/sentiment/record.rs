@@ -8,7 +8,6 @@
 //! ```
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::fmt;
 use std::io::{self, BufRead, Read, Write};
 
@@ -152,7 +151,7 @@ impl Record {
 
 /// Sorts by score, highest first; then come files with no score, then failed ones. Ties go by path.
 pub fn rank(records: &mut [Record]) {
-    records.sort_unstable_by(|a, b| order((a.standing(), a.path.as_bytes()), (b.standing(), b.path.as_bytes())));
+    sort(records, Record::standing, |record| record.path.as_bytes());
 }
 
 /// Does the same to lines that we wrote ourselves, and reads no more of them than it must.
@@ -161,7 +160,7 @@ pub fn rank_lines(from: &mut dyn BufRead, to: &mut dyn Write) -> io::Result<()> 
     from.read_to_end(&mut text)?;
     let lines: Option<Vec<_>> = text.lines_with_terminator().map(|line| Some((place_of(line)?, line))).collect();
     let mut lines = lines.ok_or_else(|| io::Error::other("an intermediate file has a line that is not a record"))?;
-    lines.sort_unstable_by(|(a, _), (b, _)| order((a.0, &a.1), (b.0, &b.1)));
+    sort(&mut lines, |((standing, _), _)| *standing, |((_, path), _)| path);
     lines.iter().try_for_each(|(_, line)| to.write_all(line))
 }
 
@@ -179,8 +178,12 @@ fn place_of(line: &[u8]) -> Option<(f64, Cow<'_, [u8]>)> {
     Some((standing, if is_escaped { Vec::unescape_bytes(str::from_utf8(path).ok()?).into() } else { path.into() }))
 }
 
-fn order((a, a_path): (f64, &[u8]), (b, b_path): (f64, &[u8])) -> Ordering {
-    b.total_cmp(&a).then_with(|| a_path.cmp(b_path))
+/// Results mostly come in the order of their paths, and ties keep that, so few paths need comparing.
+fn sort<T>(items: &mut [T], standing: impl Fn(&T) -> f64, path: impl Fn(&T) -> &[u8]) {
+    items.sort_by(|a, b| standing(b).total_cmp(&standing(a)));
+    for ties in items.chunk_by_mut(|a, b| standing(a) == standing(b)) {
+        ties.sort_by(|a, b| path(a).cmp(path(b)));
+    }
 }
 
 #[cfg(test)]

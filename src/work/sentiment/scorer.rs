@@ -1,6 +1,6 @@
 //! Scores a stream, a file, or many short texts.
 
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use super::words::{INVISIBLE, WordRule};
 use super::{ranges, text};
 use crate::work::cancel::Cancel;
 use crate::work::fault::Fault;
-use crate::work::input::InputFile;
+use crate::work::input::{Content, InputFile};
 use crate::work::packing;
 use crate::work::parallel::{Divisible, Surroundings};
 
@@ -128,25 +128,29 @@ impl Scorer {
 
     /// Counts the listed words of a stream of any length, in constant memory. It may be compressed.
     pub fn count(&self, text: impl Read) -> Result<Counts, Fault> {
-        Ok(self.tally("".as_ref(), text, &Cancel::default())?.counts)
+        Ok(self.tally("".as_ref(), buffered(text), &Cancel::default())?.counts)
     }
 
     /// Counts a file. If it is large, up to `threads` threads share it.
     pub fn count_path(&self, path: &Path, threads: usize) -> Result<Counts, Fault> {
-        with_threads(threads, |surroundings| Ok(self.tally_file(path, InputFile::open(path)?, surroundings)?.counts))
+        let input = InputFile::open(path)?;
+        refuse_json(path)?;
+        with_threads(threads, |surroundings| Ok(self.tally_file(path, input, surroundings)?.counts))
     }
 
     /// Scores a stream by the analysis's method. It may be compressed. VADER takes up to 32 MiB of text.
     pub fn score(&self, text: impl Read) -> Result<Sentiment, Fault> {
-        match self.is_vader {
-            true => self.score_by_vader("".as_ref(), text),
-            false => Ok(self.tally("".as_ref(), text, &Cancel::default())?.sentiment(&self.matcher)),
-        }
+        self.score_stream("".as_ref(), buffered(text), &Cancel::default())
     }
 
     /// Scores a file. If it is large, up to `threads` threads share it, except under VADER.
     pub fn score_path(&self, path: &Path, threads: usize) -> Result<Sentiment, Fault> {
-        with_threads(threads, |surroundings| self.score_file(path, InputFile::open(path)?, surroundings))
+        self.score_listed(path, 0, threads)
+    }
+
+    /// The same, for a file that was seen to have this size.
+    pub(crate) fn score_listed(&self, path: &Path, size: u64, threads: usize) -> Result<Sentiment, Fault> {
+        with_threads(threads, |surroundings| self.score_file(path, Content::open(path, size)?, surroundings))
     }
 
     /// Scores many short texts, far quicker than singly. An empty one has no sentiment.
@@ -183,31 +187,40 @@ impl Scorer {
     pub(crate) fn score_file(
         &self,
         name: &Path,
-        input: InputFile,
+        content: Content,
         surroundings: &Surroundings,
     ) -> Result<Sentiment, Fault> {
+        refuse_json(name)?;
+        match content {
+            Content::Whole(bytes) => self.score_stream(name, &bytes[..], surroundings.cancel),
+            Content::File(input) if self.is_vader => self.score_by_vader(name, buffered(input.file)),
+            Content::File(input) => Ok(self.tally_file(name, input, surroundings)?.sentiment(&self.matcher)),
+        }
+    }
+
+    fn score_stream(&self, name: &Path, text: impl BufRead, cancel: &Cancel) -> Result<Sentiment, Fault> {
         match self.is_vader {
-            true => refuse_json(name).and_then(|()| self.score_by_vader(name, input.file)),
-            false => Ok(self.tally_file(name, input, surroundings)?.sentiment(&self.matcher)),
+            true => self.score_by_vader(name, text),
+            false => Ok(self.tally(name, text, cancel)?.sentiment(&self.matcher)),
         }
     }
 
     fn tally_file(&self, name: &Path, input: InputFile, surroundings: &Surroundings) -> Result<Tally, Fault> {
-        refuse_json(name)?;
         if input.size >= 2 * ranges::RANGE && text::is_utf8(&input.file, self.matcher.encoding)? {
             return ranges::count(&self.matcher, input, ranges::RANGE, surroundings);
         }
         // Stopping at the size saves the read that finds the end. Files under /proc claim to be empty.
-        self.tally(name, input.file.take(if input.size == 0 { u64::MAX } else { input.size }), surroundings.cancel)
+        let text = input.file.take(if input.size == 0 { u64::MAX } else { input.size });
+        self.tally(name, buffered(text), surroundings.cancel)
     }
 
-    fn tally(&self, name: &Path, text: impl Read, cancel: &Cancel) -> Result<Tally, Fault> {
-        text::count(&self.matcher, packing::unpacked(name, BufReader::with_capacity(text::HEAD, text))?, cancel)
+    fn tally(&self, name: &Path, text: impl BufRead, cancel: &Cancel) -> Result<Tally, Fault> {
+        text::count(&self.matcher, packing::unpacked(name, text)?, cancel)
     }
 
-    fn score_by_vader(&self, name: &Path, text: impl Read) -> Result<Sentiment, Fault> {
+    fn score_by_vader(&self, name: &Path, text: impl BufRead) -> Result<Sentiment, Fault> {
         let mut bytes = Vec::new();
-        packing::unpacked(name, BufReader::new(text))?.take(vader::LONGEST_TEXT as u64 + 1).read_to_end(&mut bytes)?;
+        packing::unpacked(name, text)?.take(vader::LONGEST_TEXT as u64 + 1).read_to_end(&mut bytes)?;
         let encoding = text::sniff(&bytes, self.matcher.encoding)?;
         if bytes.len() > vader::LONGEST_TEXT {
             let limit = vader::LONGEST_TEXT >> 20;
@@ -217,6 +230,10 @@ impl Scorer {
         let sentiment = Vader::new(self.matcher.level, self.matcher.explain).score(text.as_bytes());
         Ok(Sentiment { score: sentiment.score.filter(|_| !text.is_empty()), undecodable, ..sentiment })
     }
+}
+
+fn buffered(text: impl Read) -> impl BufRead {
+    BufReader::with_capacity(text::HEAD, text)
 }
 
 /// JSON's `false` is a negative word.
