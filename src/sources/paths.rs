@@ -48,9 +48,8 @@ pub fn list_matching(paths: &[PathBuf], own: &[&Path], globs: &Override) -> io::
     let ours = homes.map(fs::metadata).chain(own.iter().map(fs::metadata)).chain(streams);
     let ours: Vec<Identity> = ours.flatten().map(|metadata| identity(&metadata)).collect();
 
-    let too_many = || io::Error::other(format!("a job can have at most {MOST_TASKS} files; split it"));
-    let mut found = Vec::new();
-    for path in paths {
+    let (mut files, mut roots) = (Vec::new(), Vec::new());
+    for (place, path) in paths.iter().enumerate() {
         let metadata = fs::metadata(path).map_err(cannot("read", path))?;
         if !metadata.is_dir() && !metadata.is_file() {
             return Err(cannot("read", path)(io::Error::other("it is not a regular file or a directory")));
@@ -58,14 +57,21 @@ pub fn list_matching(paths: &[PathBuf], own: &[&Path], globs: &Override) -> io::
             tracing::warn!("{} is left out, because it is one of this program's own files", shown(path));
         } else if metadata.is_dir() {
             fs::read_dir(path).map_err(cannot("read", path))?;
-            found.extend(files_under(path, &ours, globs, MOST_TASKS - found.len()).ok_or_else(too_many)?);
+            roots.push((place, path));
         } else {
-            found.push(Input::of_file(path.clone().into(), Some(&metadata)));
-        }
-        if found.len() > MOST_TASKS {
-            return Err(too_many());
+            files.push((place, Input::of_file(path.clone().into(), Some(&metadata))));
         }
     }
+
+    // Measuring is most of the time that listing takes, so the cores share it.
+    let walks = roots.into_iter().flat_map(|(place, root)| walk(root, &ours, globs).map(move |path| (place, path)));
+    let measured = in_parallel(walks.take(MOST_TASKS + 1), 500, |(place, path)| Some((place, measure(path, &ours)?)));
+    if files.len() + measured.len() > MOST_TASKS {
+        return Err(io::Error::other(format!("a job can have at most {MOST_TASKS} files; split it")));
+    }
+    files.extend(measured.into_iter().flatten());
+    files.sort_unstable_by(|(a_place, a), (b_place, b)| (a_place, &a.arguments).cmp(&(b_place, &b.arguments)));
+    let mut found = Vec::from_iter(files.into_iter().map(|(_, file)| file));
     if paths.len() > 1 {
         remove_repeats(&mut found)?;
     }
@@ -97,19 +103,12 @@ pub fn list_with_streams(paths: &[PathBuf], own: &[&Path], globs: &Override) -> 
     Ok(if paths.is_empty() { vec![Input::of_values(STANDARD_INPUT.into())] } else { inputs })
 }
 
-/// By path, or nothing if there are over `most`. Measuring is most of the time that listing takes, so the cores share that.
-fn files_under(root: &Path, ours: &[Identity], globs: &Override, most: usize) -> Option<Vec<Input>> {
-    let measure = |path: PathBuf| match fs::metadata(&path) {
+/// Nothing if it is one of our own files.
+fn measure(path: PathBuf, ours: &[Identity]) -> Option<Input> {
+    match fs::metadata(&path) {
         Ok(file) if ours.contains(&identity(&file)) => None,
         file => Some(Input::of_file(path.into(), file.as_ref().ok())),
-    };
-    let measured = in_parallel(walk(root, ours, globs).take(most + 1), 500, measure);
-    if measured.len() > most {
-        return None;
     }
-    let mut files = Vec::from_iter(measured.into_iter().flatten());
-    files.sort_unstable_by(|a, b| a.arguments.cmp(&b.arguments));
-    Some(files)
 }
 
 fn walk(root: &Path, ours: &[Identity], globs: &Override) -> impl Iterator<Item = PathBuf> {

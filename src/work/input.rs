@@ -112,3 +112,33 @@ impl std::ops::Add for Fingerprint {
         Self(self.0.wrapping_add(other.0))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::fs::{CWD, Mode, mkfifoat};
+
+    use super::*;
+
+    #[test]
+    fn a_file_is_read_as_it_is_now_whatever_size_it_was_listed_with() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "good food").unwrap();
+        for listed in [0, 4, 8, 9, 10, 1 << 40] {
+            let bytes = match Content::open(file.path(), listed).unwrap() {
+                Content::Whole(bytes) => bytes,
+                Content::File(InputFile { file, size }) => read_up_to(1 << 10, file.take(size)).unwrap(),
+            };
+            assert_eq!(bytes, b"good food", "listed as {listed} bytes");
+        }
+    }
+
+    #[test]
+    fn a_listed_file_that_has_become_something_else_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe");
+        mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+        for path in [&pipe, folder.path(), "/dev/zero".as_ref(), "/dev/null".as_ref()] {
+            assert_eq!(Content::open(path, 9).err().unwrap().to_string(), "not a regular file", "{path:?}");
+        }
+    }
+}

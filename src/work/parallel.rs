@@ -28,7 +28,7 @@ pub fn cores() -> usize {
 }
 
 /// Maps `items` in order on all cores, which take `grain` of them at a time.
-pub fn in_parallel<T, U: Send>(
+pub fn in_parallel<T: Send, U: Send>(
     items: impl IntoIterator<Item = T, IntoIter: Send>,
     grain: usize,
     map: impl Fn(T) -> U + Sync,
@@ -36,40 +36,37 @@ pub fn in_parallel<T, U: Send>(
     on_threads(cores, items, grain, map)
 }
 
-/// The same, on up to so many threads. While one thread draws items, which may be slow, the others map theirs.
-pub fn on_threads<T, U: Send>(
+/// The same, on up to so many threads. While one draws items, which may be slow, the others map theirs.
+pub fn on_threads<T: Send, U: Send>(
     threads: impl FnOnce() -> usize,
     items: impl IntoIterator<Item = T, IntoIter: Send>,
     grain: usize,
     map: impl Fn(T) -> U + Sync,
 ) -> Vec<U> {
-    let (source, results) = (Mutex::new((0usize.., items.into_iter().fuse())), Mutex::new(BTreeMap::new()));
-    let draw = || {
-        let (numbers, items) = &mut *lock(&source);
-        Some((numbers.next()?, Vec::from_iter(items.take(grain)))).filter(|(_, chunk)| !chunk.is_empty())
-    };
-    let work_from = |first: Option<(usize, Vec<T>)>| {
-        for (number, chunk) in first.into_iter().chain(std::iter::from_fn(draw)) {
+    let mut items = items.into_iter().fuse();
+    let draw = || Some(Vec::from_iter(items.by_ref().take(grain))).filter(|chunk| !chunk.is_empty());
+    let mut chunks = std::iter::from_fn(draw).enumerate();
+    // No thread is started without a chunk for it.
+    let mut first = Vec::from_iter(chunks.by_ref().take(2));
+    let threads = if first.len() < 2 { 1 } else { threads() };
+    first.extend(chunks.by_ref().take(threads.saturating_sub(2)));
+    let helpers = threads.min(first.len()).saturating_sub(1);
+
+    let (chunks, results) = (Mutex::new(first.into_iter().chain(chunks)), Mutex::new(BTreeMap::new()));
+    let work = || {
+        for (number, chunk) in std::iter::from_fn(|| lock(&chunks).next()) {
             let mapped = Vec::from_iter(chunk.into_iter().map(&map));
             lock(&results).insert(number, mapped);
         }
     };
-    let first = draw();
-    let left = if first.as_ref().is_some_and(|(_, chunk)| chunk.len() == grain) {
-        lock(&source).1.size_hint().1
-    } else {
-        Some(0)
-    };
-    let chunks_left = left.unwrap_or(usize::MAX).div_ceil(grain);
     std::thread::scope(|scope| {
-        for _ in 0..if chunks_left == 0 { 0 } else { chunks_left.min(threads().saturating_sub(1)) } {
+        for _ in 0..helpers {
             // This thread does the share of any that cannot be started.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, || work_from(None));
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
         }
-        work_from(first);
+        work();
     });
-    let chunks = std::mem::take(&mut *lock(&results));
-    chunks.into_values().flatten().collect()
+    results.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().flatten().collect()
 }
 
 /// Every instruction set that the kernels can use on this CPU, the portable one included.
@@ -81,4 +78,17 @@ pub fn instruction_sets() -> Vec<fearless_simd::Level> {
     let levels =
         levels.chain(Level::new().as_sse4_2().map(Level::Sse4_2)).chain(Level::new().as_avx2().map(Level::Avx2));
     levels.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_item_is_mapped_in_order_on_any_number_of_threads() {
+        for (threads, count) in (1..=5).flat_map(|threads| [0, 1, 3, 4, 6, 7, 1000].map(|count| (threads, count))) {
+            let doubled = on_threads(|| threads, 0..count, 3, |item| 2 * item);
+            assert_eq!(doubled, Vec::from_iter((0..count).map(|item| 2 * item)), "{threads} threads");
+        }
+    }
 }

@@ -462,9 +462,7 @@ impl Machine for Compute {
             _ => None,
         };
         let recall = self.recalls.first().map(|&(due, _)| due);
-        [self.load.deadline(), recall, self.outbox.deadline(self.runs_a_thread()), self.statistics.due, leave]
-            .into_iter()
-            .flatten()
-            .min()
+        let send = self.outbox.deadline(self.runs_a_thread());
+        [self.load.deadline(), recall, send, self.statistics.due, leave].into_iter().flatten().min()
     }
 }

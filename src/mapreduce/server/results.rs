@@ -145,14 +145,7 @@ impl Results {
             }
             Entry::Failed { .. } => {}
             Entry::ReduceErrors(errors) => self.notify(Notice { errors, failure: None, is_provisional: true }),
-            Entry::Damaged(tasks) => {
-                for task in tasks {
-                    self.open_again(task);
-                }
-                if self.finishing_order.len() > self.completed {
-                    self.finishing_order.retain(|task| self.maps.get(task.index()) != Some(&MapResult::Open));
-                }
-            }
+            Entry::Damaged(tasks) => self.open_again(tasks),
             Entry::Retried { id, at, changes, result } => {
                 self.retries.push(id);
                 self.submitted = at;
@@ -173,17 +166,20 @@ impl Results {
             }
         }
         let set_aside = Vec::from_iter(self.notices.extract_if(.., |notice| notice.is_provisional));
-        for failure in set_aside.iter().filter_map(|notice| notice.failure.as_ref()) {
-            self.open_again(failure.task);
-        }
+        self.open_again(set_aside.iter().filter_map(|notice| Some(notice.failure.as_ref()?.task)));
         self.failure_notices.clear();
         self.before_retry = (result, set_aside);
     }
 
-    fn open_again(&mut self, task: TaskId) {
-        self.set(task, MapResult::Open);
-        if let Some(detail) = self.details.get(task.index()) {
-            self.earlier_attempts.insert(task, detail.attempts);
+    fn open_again(&mut self, tasks: impl IntoIterator<Item = TaskId>) {
+        for task in tasks {
+            self.set(task, MapResult::Open);
+            if let Some(detail) = self.details.get(task.index()) {
+                self.earlier_attempts.insert(task, detail.attempts);
+            }
+        }
+        if self.finishing_order.len() > self.completed {
+            self.finishing_order.retain(|task| self.maps.get(task.index()) != Some(&MapResult::Open));
         }
     }
 
@@ -325,5 +321,25 @@ impl Tallies {
         self.by_name.insert(name.into(), self.all.len());
         self.all.push(NodeTally { name: name.into(), ..NodeTally::default() });
         self.all.len() - 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::work::Work;
+
+    #[test]
+    fn a_task_is_in_the_finishing_order_once_however_often_it_was_done() {
+        let spec = JobSpec::new(Work::Sentiment(Default::default()), BytePath::default(), String::new());
+        let mut results = Results::new(spec.into(), BytePath::default(), Time::ZERO);
+        let done = |task| Entry::Done { node: "n".into(), tasks: vec![Completed::bare(TaskId(task))] };
+        let inputs = Entry::Inputs(vec![Input::of_values(Vec::new()); 3]);
+        for entry in [inputs, done(2), done(0), done(2), done(1), Entry::Damaged(vec![TaskId(0)])] {
+            results.apply(entry);
+        }
+        assert_eq!((&results.finishing_order[..], results.attempts(TaskId(0))), (&[2, 1].map(TaskId)[..], 1));
+        results.apply(done(0));
+        assert_eq!(results.finishing_order, [2, 1, 0].map(TaskId));
     }
 }
