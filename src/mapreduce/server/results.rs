@@ -58,8 +58,6 @@ pub struct Results {
     details: Vec<Detail>,
     /// It goes only as far as it must.
     more: Vec<Option<Box<More>>>,
-    /// Of the tasks that have been opened again, how many attempts the journal knew of then.
-    earlier_attempts: HashMap<TaskId, u32>,
     /// The tasks that are done, in the order in which they were.
     pub finishing_order: Vec<TaskId>,
     pub completed: usize,
@@ -101,7 +99,6 @@ impl Results {
             maps: Vec::new(),
             details: Vec::new(),
             more: Vec::new(),
-            earlier_attempts: HashMap::default(),
             finishing_order: Vec::new(),
             completed: 0,
             failed: 0,
@@ -174,9 +171,6 @@ impl Results {
     fn open_again(&mut self, tasks: impl IntoIterator<Item = TaskId>) {
         for task in tasks {
             self.set(task, MapResult::Open);
-            if let Some(detail) = self.details.get(task.index()) {
-                self.earlier_attempts.insert(task, detail.attempts);
-            }
         }
         if self.finishing_order.len() > self.completed {
             self.finishing_order.retain(|task| self.maps.get(task.index()) != Some(&MapResult::Open));
@@ -251,9 +245,9 @@ impl Results {
         }
     }
 
-    /// How many attempts at an open task the journal knows of.
+    /// How many attempts the journal knows of.
     pub fn attempts(&self, task: TaskId) -> u32 {
-        self.earlier_attempts.get(&task).copied().unwrap_or(0)
+        self.details.get(task.index()).map_or(0, |detail| detail.attempts)
     }
 
     /// The task's latest attempt that the journal has, with its node's name.

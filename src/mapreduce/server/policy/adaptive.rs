@@ -66,7 +66,7 @@ pub struct Adaptive {
     jobs: BTreeMap<JobId, JobState>,
     holds: Holds,
     /// What needier jobs have gone without, in this round.
-    wanted: Vec<Requirement>,
+    wanted: BTreeSet<Requirement>,
 }
 
 #[derive(Default)]
@@ -286,9 +286,7 @@ impl Policy for Adaptive {
             }
             None if waiting == 0 => {}
             None => {
-                if !self.wanted.contains(&requirement) {
-                    self.wanted.push(requirement);
-                }
+                self.wanted.insert(requirement);
                 if !requirement.is_plain() {
                     self.holds.ask(job, claim, cluster);
                 }

@@ -98,8 +98,6 @@ pub struct Records {
     records: HashMap<LinkId, Record>,
     /// For each requirement that some job has.
     with_room: BTreeMap<Requirement, BTreeSet<(Rank, LinkId)>>,
-    /// The node that changed last, and its record as the indexes have it. One event changes a node several times.
-    unindexed: Option<(LinkId, Record)>,
     total_promptness: f64,
 }
 
@@ -125,24 +123,14 @@ impl Records {
 
     pub fn remove(&mut self, id: LinkId) {
         self.update(id, |record| record.capacity = None);
-        self.reindex();
         self.total_promptness -= self.records.remove(&id).map_or(0.0, |record| record.promptness());
     }
 
     pub fn update(&mut self, id: LinkId, change: impl FnOnce(&mut Record)) {
-        if self.unindexed.as_ref().is_some_and(|(changed, _)| *changed != id) {
-            self.reindex();
-        }
         let Some(record) = self.records.get_mut(&id) else { return };
-        self.unindexed.get_or_insert((id, *record));
-        let was = record.promptness();
+        let was = *record;
         change(record);
-        self.total_promptness += record.promptness() - was;
-    }
-
-    fn reindex(&mut self) {
-        let Some((id, was)) = self.unindexed.take() else { return };
-        let Some(record) = self.records.get(&id) else { return };
+        self.total_promptness += record.promptness() - was.promptness();
         for (&requirement, index) in &mut self.with_room {
             let (before, after) = (was.rank(requirement), record.rank(requirement));
             if after != before {
@@ -156,9 +144,8 @@ impl Records {
         }
     }
 
-    /// Brings the index for this requirement up to date, and keeps it until `forget`. It must come before `with_room`.
+    /// Keeps an index for this requirement, until `forget`.
     pub fn watch(&mut self, requirement: Requirement) {
-        self.reindex();
         let ranked = || self.records.iter().filter_map(|(&id, record)| Some((record.rank(requirement)?, id))).collect();
         self.with_room.entry(requirement).or_insert_with(ranked);
     }
