@@ -89,7 +89,7 @@ pub enum Entry {
     Failed {
         node: String,
         error: String,
-        attempt: Completed,
+        attempt: Box<Completed>,
     },
     /// The reduce's standard error.
     ReduceErrors(Blob),

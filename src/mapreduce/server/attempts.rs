@@ -65,12 +65,12 @@ impl Attempt {
     }
 
     /// Removes those of `tasks` that it has.
-    pub fn take(&mut self, mut tasks: Vec<TaskId>) -> Share {
-        tasks.sort_unstable();
-        if tasks == self.prompt {
-            self.prompt.clear();
-            return Share { prompt: tasks, stalled: Vec::new() };
+    pub fn take(&mut self, tasks: impl Iterator<Item = TaskId> + Clone) -> Share {
+        if tasks.clone().eq(self.prompt.iter().copied()) {
+            return Share { prompt: std::mem::take(&mut self.prompt), stalled: Vec::new() };
         }
+        let mut tasks = Vec::from_iter(tasks);
+        tasks.sort_unstable();
         let take_from =
             |list: &mut Vec<TaskId>| list.extract_if(.., |task| tasks.binary_search(task).is_ok()).collect();
         Share { prompt: take_from(&mut self.prompt), stalled: take_from(&mut self.stalled) }
@@ -78,7 +78,7 @@ impl Attempt {
 
     /// Returns the tasks that were prompt until now.
     pub fn stall(&mut self, tasks: Vec<TaskId>) -> Vec<TaskId> {
-        let share = self.take(tasks);
+        let share = self.take(tasks.into_iter());
         self.stalled.extend(share.all());
         self.stalled.sort_unstable();
         share.prompt

@@ -1,6 +1,6 @@
 //! One running job: which stage it is at, what follows from each result, and how it ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,21 +17,20 @@ use super::queue::Demand;
 use super::rate::Rate;
 use super::reduction::{self, Reduction};
 use super::remains::{Remains, Stop};
-use super::results::{MapResult, Results};
+use super::results::{MapResult, Results, Tallies};
 use super::source::Source;
 use super::stage::{Stage, StageKind};
-use crate::machine::{BOTH_ENDS_KNOW, LinkId};
+use super::stopping::COMMANDS_STOP_WITHIN;
+use crate::machine::LinkId;
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    AttemptId, Chunk, Failure, InputPage, JobId, NodeTally, Outcome, Payload, Reduce, Repeats, Report, Stream, TaskId,
-    TaskRun, Trace,
+    AttemptId, Chunk, Failure, InputPage, JobId, Outcome, Payload, Reduce, Repeats, Report, Stream, TaskId, TaskRun,
+    Trace,
 };
 use crate::store::records::{Blob, Completed, Entry, FileName, Returned};
 use crate::work::piece::Kept;
-use crate::work::{Fingerprint, GRACE, TaskError};
+use crate::work::{Fingerprint, TaskError};
 
-/// By this long after we lose a node, it has stopped its commands, if it is running at all.
-pub const COMMANDS_STOP_WITHIN: Duration = BOTH_ENDS_KNOW.saturating_add(GRACE);
 /// A line that has not once run, in this many tasks, has a mistake in it.
 const NEVER_RUN: usize = 100;
 const MOST_REPAIRS: u32 = 5;
@@ -67,7 +66,7 @@ pub struct Job {
     /// The winning attempts whose files have yet to land, each with its node's name. They are noted only then.
     landing: BTreeMap<TaskId, (String, Completed)>,
     /// Those of them that nobody has been asked to land.
-    returned: Vec<Returned>,
+    returned: VecDeque<Returned>,
     is_verifying: bool,
     repairs: u32,
     /// The attempts that can no longer win these tasks, and have yet to be told.
@@ -97,7 +96,7 @@ impl Job {
             store: JobStore::new(id, results.folder.clone(), results.unused_file),
             source: Source::of(&results),
             landing: BTreeMap::new(),
-            returned: Vec::new(),
+            returned: VecDeque::new(),
             is_verifying: false,
             repairs: 0,
             unwanted: BTreeMap::new(),
@@ -249,9 +248,8 @@ impl Job {
         self.nodes.enrol(node)
     }
 
-    pub fn tally(&mut self, name: &str) -> (usize, &mut NodeTally) {
-        let index = self.results.tallies.index_of(name);
-        (index, &mut self.results.tallies.all[index])
+    pub fn tallies(&mut self) -> &mut Tallies {
+        &mut self.results.tallies
     }
 
     pub fn trace(&mut self, trace: Trace) {
@@ -357,11 +355,11 @@ impl Job {
         }
         tracing::debug!("job {}: task {} failed on {node}: {why}", self.id, attempt.task.number());
         self.failures += 1;
-        self.store.note(Entry::Failed { node, error: why, attempt });
+        self.store.note(Entry::Failed { node, error: why, attempt: attempt.into() });
     }
 
-    pub fn take_returned(&mut self) -> Vec<Returned> {
-        std::mem::take(&mut self.returned)
+    pub fn next_returned(&mut self) -> Option<Returned> {
+        self.returned.pop_front()
     }
 
     pub fn on_landed(&mut self, task: TaskId, landed: Result<Option<Fingerprint>, String>) {
@@ -415,7 +413,14 @@ impl Job {
         let Some(files) = self.store.keep_files(attempt, task) else { return Some(done) };
         let Results { spec, folder, inputs, .. } = &self.results;
         let input = inputs.get(task.index()).cloned();
-        self.returned.push(Returned { job: self.id, spec: spec.clone(), folder: folder.clone(), task, input, files });
+        self.returned.push_back(Returned {
+            job: self.id,
+            spec: spec.clone(),
+            folder: folder.clone(),
+            task,
+            input,
+            files,
+        });
         self.landing.insert(task, (cluster.name_of(winner), done));
         None
     }
@@ -473,8 +478,8 @@ impl Job {
         self.stage.review(self.nodes.takers(cluster.nodes), cluster.now);
     }
 
-    pub fn take_unwanted(&mut self) -> BTreeMap<AttemptId, Vec<TaskId>> {
-        std::mem::take(&mut self.unwanted)
+    pub fn next_unwanted(&mut self) -> Option<(AttemptId, Vec<TaskId>)> {
+        self.unwanted.pop_first()
     }
 
     // The store.
@@ -492,7 +497,7 @@ impl Job {
                     self.is_verifying = false;
                 }
                 Entry::Done { tasks, .. } if self.results.spec.is_paced => self.drop_pieces(tasks),
-                Entry::Failed { attempt, .. } if self.results.spec.is_fleeting => self.drop_pieces(&[*attempt]),
+                Entry::Failed { attempt, .. } if self.results.spec.is_fleeting => self.drop_pieces(&[**attempt]),
                 // These are made from the results, and not the other way round.
                 Entry::Timeline { .. } => continue,
                 _ => {}
@@ -616,7 +621,7 @@ impl Job {
 
     /// Does whatever is due. It is called after anything has happened to the job.
     pub fn advance(&mut self, cluster: Cluster) {
-        for (task, setback) in self.stage.take_hopeless() {
+        while let Some((task, setback)) = self.stage.next_hopeless() {
             self.give_up(task, setback, cluster.now);
         }
         let is_halted = self.results.spec.halt.is_some_and(|most| self.failures >= most);
@@ -666,7 +671,7 @@ impl Job {
                 "a command of the line could not be found or executed in each of {NEVER_RUN} tasks, so the others were not started"
             ));
         }
-        if self.takers(cluster.nodes).count() > 0 || self.stage.running() > 0 || cluster.nodes.may_return(cluster.now) {
+        if self.stage.running() > 0 || self.takers(cluster.nodes).count() > 0 || cluster.nodes.may_return(cluster.now) {
             return None;
         }
         let (is_final, mut mistake) = (cluster.nodes.newcomers == Newcomers::Never, None);
@@ -702,7 +707,7 @@ impl Job {
                     && !self.landing.contains_key(&task)
                     && let Some((_, attempt)) = self.results.latest(task)
                 {
-                    self.store.note(Entry::Failed { node, error, attempt });
+                    self.store.note(Entry::Failed { node, error, attempt: attempt.into() });
                 }
             }
         }

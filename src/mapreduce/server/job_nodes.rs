@@ -4,6 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
 use super::nodes::{Nodes, Requirement};
 use crate::machine::LinkId;
 use crate::messages::Time;
@@ -38,7 +41,7 @@ struct Member {
 pub struct JobNodes {
     requirement: Requirement,
     /// The nodes that have been given any of its tasks.
-    members: BTreeMap<LinkId, Member>,
+    members: IndexMap<LinkId, Member, RandomState>,
     /// All of these meet the requirement.
     excluded: BTreeMap<LinkId, (Exclusion, Time)>,
     /// By name, the latest word on each node that could not do its part.
@@ -47,7 +50,7 @@ pub struct JobNodes {
 
 impl JobNodes {
     pub fn new(requirement: Requirement) -> Self {
-        Self { requirement, members: BTreeMap::new(), excluded: BTreeMap::new(), warnings: BTreeMap::new() }
+        Self { requirement, members: IndexMap::default(), excluded: BTreeMap::new(), warnings: BTreeMap::new() }
     }
 
     /// Returns whether it is new.

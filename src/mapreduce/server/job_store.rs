@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::effect::Effect;
 use crate::messages::mapreduce::{AttemptId, Checksum, Chunk, JobId, Stream, TaskId};
 use crate::store::records::{Blob, Entry, FileName, Request};
 use crate::work::path::BytePath;
@@ -114,8 +115,10 @@ impl JobStore {
         self.requests.push(Request::Join { job: self.job, folder: self.folder.clone(), outputs, file });
     }
 
-    pub fn take_requests(&mut self) -> impl Iterator<Item = Request> {
-        self.requests.drain(..)
+    pub fn move_requests(&mut self, to: &mut Vec<Effect>) {
+        if !self.requests.is_empty() {
+            to.extend(self.requests.drain(..).map(Effect::Store));
+        }
     }
 
     fn new_file(&mut self, stream: Stream) -> Blob {

@@ -15,13 +15,14 @@ use std::time::Duration;
 
 use super::effect::Effect;
 use super::ended::{EndedJobs, Retention};
-use super::job::{COMMANDS_STOP_WITHIN, Job};
+use super::job::Job;
 use super::policy::PolicyName;
 use super::refusal::{MOST_OPEN_JOBS, MOST_UNCOLLECTED, Refusal};
 use super::remains::{Remains, Stop};
 use super::results::Results;
 use super::scheduler::Scheduler;
 use super::status;
+use super::stopping::COMMANDS_STOP_WITHIN;
 use crate::machine::BOTH_ENDS_KNOW;
 use crate::messages::Time;
 use crate::messages::mapreduce::{

@@ -75,6 +75,7 @@ mod scheduler;
 mod source;
 mod stage;
 mod status;
+mod stopping;
 mod task_table;
 mod traces;
 mod turns;

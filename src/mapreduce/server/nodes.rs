@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
 use super::effect::Newcomers;
 use crate::machine::{BOTH_ENDS_KNOW, LinkId};
 use crate::messages::Time;
@@ -94,7 +97,8 @@ impl Node {
 
 #[derive(Default)]
 pub struct Nodes {
-    nodes: BTreeMap<LinkId, Node>,
+    /// In the order in which they joined.
+    nodes: IndexMap<LinkId, Node, RandomState>,
     /// For each requirement, how many jobs have it, and the nodes that meet it.
     offering: BTreeMap<Requirement, (usize, Vec<LinkId>)>,
     threads: usize,
@@ -151,7 +155,7 @@ impl Nodes {
 
     pub fn remove(&mut self, id: LinkId) {
         self.drain(id);
-        self.threads -= self.nodes.remove(&id).map_or(0, |node| node.threads);
+        self.threads -= self.nodes.shift_remove(&id).map_or(0, |node| node.threads);
     }
 
     pub fn expect_returns(&mut self, now: Time) {

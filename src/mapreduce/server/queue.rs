@@ -1,6 +1,5 @@
 //! The tasks that wait for a node, in one queue for each kind of need.
 
-use std::collections::btree_map::{Entry, OccupiedEntry};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
@@ -45,15 +44,18 @@ impl Demand {
 
 #[derive(Default)]
 pub struct Queues {
-    /// By rank. The highest go first.
-    fresh: BTreeMap<u32, VecDeque<TaskId>>,
+    /// Sorted by rank, of which there are a few hundred. The highest go first. No queue is kept empty.
+    fresh: Vec<(u32, VecDeque<TaskId>)>,
     /// A task stays where it was put when its need changes, so each is checked when it reaches the front.
     tried: BTreeMap<Demand, VecDeque<TaskId>>,
 }
 
 impl Queues {
     pub fn push_fresh(&mut self, rank: u32, task: TaskId) {
-        self.fresh.entry(rank).or_default().push_back(task);
+        match self.fresh.binary_search_by_key(&rank, |&(rank, _)| rank) {
+            Ok(place) => self.fresh[place].1.push_back(task),
+            Err(place) => self.fresh.insert(place, (rank, [task].into())),
+        }
     }
 
     pub fn push_tried(&mut self, demand: Demand, task: TaskId) {
@@ -61,17 +63,15 @@ impl Queues {
     }
 
     pub fn front(&self, demand: &Demand) -> Option<TaskId> {
-        let queue = if demand.is_fresh() { self.fresh.last_key_value()?.1 } else { self.tried.get(demand)? };
+        let queue = if demand.is_fresh() { &self.fresh.last()?.1 } else { self.tried.get(demand)? };
         queue.front().copied()
     }
 
     pub fn pop(&mut self, demand: &Demand) {
-        if demand.is_fresh()
-            && let Some(queue) = self.fresh.last_entry()
-        {
-            pop_from(queue);
-        } else if let Entry::Occupied(queue) = self.tried.entry(demand.clone()) {
-            pop_from(queue);
+        if demand.is_fresh() {
+            self.fresh.pop_if(|(_, queue)| pop_leaves_empty(queue));
+        } else if self.tried.get_mut(demand).is_some_and(pop_leaves_empty) {
+            self.tried.remove(demand);
         }
     }
 
@@ -84,7 +84,7 @@ impl Queues {
     }
 
     pub fn count_fresh(&self) -> usize {
-        self.fresh.values().map(VecDeque::len).sum()
+        self.fresh.iter().map(|(_, queue)| queue.len()).sum()
     }
 
     /// The first demand, or the one after `previous`.
@@ -102,10 +102,7 @@ impl Queues {
     }
 }
 
-/// No queue is kept empty.
-fn pop_from<K: Ord>(mut queue: OccupiedEntry<K, VecDeque<TaskId>>) {
-    queue.get_mut().pop_front();
-    if queue.get().is_empty() {
-        queue.remove();
-    }
+fn pop_leaves_empty(queue: &mut VecDeque<TaskId>) -> bool {
+    queue.pop_front();
+    queue.is_empty()
 }

@@ -133,7 +133,8 @@ impl Results {
                     self.notify(Notice { errors: done.errors, failure: None, is_provisional: false });
                 }
             }
-            Entry::Failed { node, error, attempt: attempt @ Completed { task, errors, .. } } if self.is_open(task) => {
+            Entry::Failed { node, error, attempt } if self.is_open(attempt.task) => {
+                let Completed { task, errors, .. } = *attempt;
                 let tally = self.tallies.index_of(&node);
                 self.record(&attempt, tally, MapResult::Failed);
                 let failure = Failure { task, path: self.spec.name_of(task, &self.inputs[task.index()]), node, error };

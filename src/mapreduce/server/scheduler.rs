@@ -11,12 +11,13 @@ use super::attempts::{Attempt, Share};
 use super::cluster::Cluster;
 use super::effect::{Effect, Newcomers};
 use super::history::Pace;
-use super::job::{COMMANDS_STOP_WITHIN, Interruption, Job, Manner};
+use super::job::{Interruption, Job, Manner};
 use super::nodes::{Node, Nodes, Requirement};
 use super::policy::{Measurement, News, Placement, Policy, Standing, weight};
 use super::remains::Remains;
 use super::results::Results;
 use super::stage::StageKind;
+use super::stopping::{COMMANDS_STOP_WITHIN, Stopping};
 use super::traces::{Ending, Stretch};
 use super::turns::Turns;
 use crate::machine::LinkId;
@@ -40,8 +41,7 @@ pub struct Scheduler {
     attempts: HashMap<AttemptId, Attempt>,
     last_attempt: AttemptId,
     turns: Turns,
-    /// The ended jobs whose commands may still be running. A retry waits for them.
-    stopping: BTreeMap<JobId, Stopping>,
+    stopping: Stopping,
     ended: VecDeque<(JobId, Remains)>,
     pub totals: AttemptTotals,
     effects: Vec<Effect>,
@@ -50,14 +50,6 @@ pub struct Scheduler {
 struct Running {
     job: Job,
     standing: Standing,
-}
-
-#[derive(Default)]
-struct Stopping {
-    /// The nodes that have yet to say that they have stopped them.
-    nodes: BTreeSet<LinkId>,
-    /// Those that cannot say so will have by then.
-    until: Time,
 }
 
 impl Scheduler {
@@ -99,6 +91,7 @@ impl Scheduler {
     /// The job is not looked at until it is first `update`d.
     pub fn add(&mut self, id: JobId, results: Results) {
         self.nodes.watch(Requirement::of(&results.spec));
+        self.turns.add(id);
         self.jobs.insert(id, Running { job: Job::new(id, results, self.manner), standing: Standing::default() });
     }
 
@@ -129,14 +122,17 @@ impl Scheduler {
     fn carry_out(&mut self, id: JobId) {
         let Some(Running { job, .. }) = self.jobs.get_mut(&id) else { return };
         job.advance(Cluster { now: self.now, nodes: &self.nodes });
-        self.effects.extend(job.store().take_requests().map(Effect::Store));
-        self.effects.extend(job.take_returned().into_iter().map(|it| Effect::Land(it.into())));
-        for (attempt, tasks) in job.take_unwanted() {
-            if let Some((node, _)) = self.close(attempt, tasks.clone(), Ending::Dropped) {
+        job.store().move_requests(&mut self.effects);
+        while let Some(returned) = job.next_returned() {
+            self.effects.push(Effect::Land(returned.into()));
+        }
+        let has_ended = job.has_ended();
+        for (attempt, tasks) in Vec::from_iter(std::iter::from_fn(|| job.next_unwanted())) {
+            if let Some((node, _)) = self.close(attempt, tasks.iter().copied(), Ending::Dropped) {
                 self.send(node, ServerToCompute::Cancel { attempt, tasks });
             }
         }
-        if self.job(id).is_some_and(Job::has_ended) {
+        if has_ended {
             self.end(id);
         }
     }
@@ -156,24 +152,23 @@ impl Scheduler {
         if self.nodes.forget(job.nodes().requirement()) {
             self.policy.on_requirement_gone(job.nodes().requirement());
         }
-        let stopping = self.stopping.entry(id).or_default();
-        stopping.until = stopping.until.max(job.quiet_at());
+        let (mut told, mut quiet_at) = (Vec::new(), job.quiet_at());
         for member in job.nodes().members() {
             if self.nodes.get_mut(member).is_some_and(|node| node.jobs.remove(&id)) {
                 self.effects.push(Effect::ToNode(member, ServerToCompute::Release(id)));
                 if self.nodes.get(member).is_some_and(|node| node.fetches) {
                     self.effects.push(Effect::Supply(member, Supply::Release(id)));
                 }
-                stopping.nodes.insert(member);
+                told.push(member);
             } else if self.nodes.may_return(self.now) {
-                stopping.until = stopping.until.max(self.now + COMMANDS_STOP_WITHIN);
+                quiet_at = quiet_at.max(self.now + COMMANDS_STOP_WITHIN);
             }
         }
-        if !job.results().spec.work.runs_commands() {
-            self.stopping.remove(&id);
+        if job.results().spec.work.runs_commands() {
+            self.stopping.add(id, told, quiet_at);
         }
         for (_, node) in self.nodes.iter() {
-            job.tally(&node.name);
+            job.tallies().index_of(&node.name);
         }
         self.ended.push_back((id, job.into_remains()));
     }
@@ -207,7 +202,7 @@ impl Scheduler {
         match message {
             ComputeToServer::Join(introduction) => self.on_join(node, &introduction),
             ComputeToServer::Draining => self.on_draining(node),
-            ComputeToServer::Released(job) => self.on_released(job, node),
+            ComputeToServer::Released(job) => self.stopping.on_released(job, node),
             ComputeToServer::Rejected(attempt) if holds(attempt) => self.on_rejected(attempt),
             ComputeToServer::Returned { attempt, tasks } if holds(attempt) => self.on_returned(attempt, tasks),
             ComputeToServer::Stalled { attempt, tasks } if holds(attempt) => self.on_stalled(attempt, tasks),
@@ -273,19 +268,9 @@ impl Scheduler {
             threads = threads.saturating_sub(reserved.cpus as usize);
             self.interrupt(attempt, lost.tasks(), Interruption::NodeLost { was_running });
         }
-        for stopping in self.stopping.values_mut() {
-            if stopping.nodes.remove(&id) {
-                stopping.until = self.now + COMMANDS_STOP_WITHIN;
-            }
-        }
+        self.stopping.on_lost(id, self.now);
         self.nodes.remove(id);
         self.policy.on_node(id, None);
-    }
-
-    fn on_released(&mut self, job: JobId, node: LinkId) {
-        if let Some(stopping) = self.stopping.get_mut(&job) {
-            stopping.nodes.remove(&node);
-        }
     }
 
     fn on_order(&mut self, Order { number, attempt: id, scope, tasks }: Order) {
@@ -318,16 +303,16 @@ impl Scheduler {
     }
 
     fn interrupt(&mut self, id: AttemptId, tasks: Vec<TaskId>, how: Interruption) {
-        let job = self.attempts[&id].job;
+        let Attempt { job, tally, .. } = self.attempts[&id];
         let end = if how == Interruption::Rejected { Ending::Rejected } else { Ending::Dropped };
-        let Some((node, share)) = self.close(id, tasks, end) else { return };
+        let Some((node, share)) = self.close(id, tasks.iter().copied(), end) else { return };
         let rejected = if how == Interruption::Rejected { share.len() as u64 } else { 0 };
         if let Some(node) = self.nodes.get_mut(node) {
             node.rejected += rejected;
         }
         self.with_job(job, |job, cluster| {
-            if let Some(node) = cluster.nodes.get(node).filter(|_| !matches!(how, Interruption::NodeLost { .. })) {
-                let (_, tally) = job.tally(&node.name);
+            if !matches!(how, Interruption::NodeLost { .. }) {
+                let tally = &mut job.tallies().all[tally];
                 tally.attempts -= share.len() as u64;
                 tally.rejected += rejected;
             }
@@ -356,7 +341,7 @@ impl Scheduler {
 
     fn on_finished(&mut self, id: AttemptId, report: &Report) {
         let Attempt { job: job_id, is_reduce, .. } = self.attempts[&id];
-        let reported = report.split().map(|(outcome, _)| outcome.task).collect();
+        let reported = report.split().map(|(outcome, _)| outcome.task);
         let Some((node, share)) = self.close(id, reported, Ending::Reported(report)) else { return };
         let Some(Running { job, .. }) = self.jobs.get_mut(&job_id) else { return };
         let completed = job.on_report(id, node, report, Cluster { now: self.now, nodes: &self.nodes });
@@ -420,14 +405,13 @@ impl Scheduler {
     pub fn dispatch(&mut self) {
         self.policy.begin_round();
         // A job that is waiting may have the better claim on whatever a ready one would take.
-        if self.turns.next().is_some() {
+        if self.turns.has_woken() {
             self.turns.wake_waiting(WOKEN);
         }
-        while let Some(id) = self.turns.next() {
+        while let Some(id) = self.turns.take_next() {
             let is_stopping = self.is_stopping(id);
             let Some(Running { job, standing }) = self.jobs.get_mut(&id) else { break };
             if job.takers(&self.nodes).count() == 0 || job.is_paused(self.now) {
-                self.turns.rest(id);
                 continue;
             }
             let cluster = Cluster { now: self.now, nodes: &self.nodes };
@@ -439,7 +423,7 @@ impl Scheduler {
                     self.turns.wake_waiting(usize::from(self.jobs.len() > WOKEN));
                 }
                 None => {
-                    self.follow_up(id);
+                    self.carry_out(id);
                     if self.job(id).is_some_and(|job| !job.stage().queues().is_empty()) {
                         self.turns.wait(id);
                     }
@@ -449,7 +433,7 @@ impl Scheduler {
     }
 
     pub fn is_stopping(&self, job: JobId) -> bool {
-        self.stopping.get(&job).is_some_and(|stopping| !stopping.nodes.is_empty() || self.now < stopping.until)
+        self.stopping.includes(job, self.now)
     }
 
     fn assign(&mut self, job_id: JobId, placement: &Placement) {
@@ -460,8 +444,8 @@ impl Scheduler {
         let Some(Node { name, jobs, reserved, threads, .. }) = self.nodes.get_mut(node) else { return };
         let claim =
             job.nodes().requirement().needs.cpus as usize * if (reserved.cpus as usize) < *threads { 2 } else { 1 };
-        let (tally, counts) = job.tally(name);
-        counts.attempts += tasks.len() as u64;
+        let tally = job.tallies().index_of(name);
+        job.tallies().all[tally].attempts += tasks.len() as u64;
         if rivals > 0 {
             self.totals.backups += tasks.len() as u64;
         }
@@ -506,7 +490,12 @@ impl Scheduler {
     }
 
     /// Takes tasks off an attempt, and returns its node and those that it had. The job has yet to be told.
-    fn close(&mut self, id: AttemptId, tasks: Vec<TaskId>, ending: Ending) -> Option<(LinkId, Share)> {
+    fn close(
+        &mut self,
+        id: AttemptId,
+        tasks: impl Iterator<Item = TaskId> + Clone,
+        ending: Ending,
+    ) -> Option<(LinkId, Share)> {
         let attempt @ &Attempt { job: job_id, node, .. } = self.attempts.get(&id)?;
         let stretch = Stretch::of(attempt, self.job(job_id)?.results().submitted, self.now);
         let share = self.change_attempt(id, |attempt| attempt.take(tasks))?;
@@ -553,12 +542,7 @@ impl Scheduler {
 
     /// The duties that no event brings about. It looks at every job and attempt, a few times a second.
     pub fn tick(&mut self) {
-        let is_overdue = |attempt: &Attempt| {
-            let patience = self.job(attempt.job).and_then(|job| self.policy.patience(job, attempt));
-            patience.is_some_and(|patience| self.now - attempt.since > patience)
-        };
-        let suspects = self.attempts.iter().filter(|(_, attempt)| attempt.is_busy() && !attempt.is_overdue);
-        for id in BTreeSet::from_iter(suspects.filter(|(_, attempt)| is_overdue(attempt)).map(|(&id, _)| id)) {
+        for id in self.overdue() {
             if let Some(attempt) = self.attempts.get_mut(&id) {
                 attempt.is_overdue = true;
                 let (job, tasks) = (attempt.job, attempt.prompt.clone());
@@ -566,8 +550,21 @@ impl Scheduler {
             }
         }
         self.attempts.shrink_to(4 * self.attempts.len());
-        self.stopping.retain(|_, stopping| !stopping.nodes.is_empty() || self.now < stopping.until);
+        self.stopping.review(self.now);
         self.review_jobs();
+    }
+
+    fn overdue(&self) -> BTreeSet<AttemptId> {
+        let impatient = |job: &&Job| self.policy.looks_for_overdue(job);
+        if !self.jobs().any(|job| impatient(&job)) {
+            return BTreeSet::new();
+        }
+        let is_overdue = |attempt: &Attempt| {
+            let job = self.job(attempt.job).filter(impatient);
+            job.is_some_and(|job| self.now - attempt.since > self.policy.patience(job, attempt))
+        };
+        let suspects = self.attempts.iter().filter(|(_, attempt)| attempt.is_busy() && !attempt.is_overdue);
+        suspects.filter(|(_, attempt)| is_overdue(attempt)).map(|(&id, _)| id).collect()
     }
 
     fn review_jobs(&mut self) {

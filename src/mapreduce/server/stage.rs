@@ -1,6 +1,6 @@
 //! The undecided tasks of one stage. Each is in a queue, in quarantine, or with a node.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
@@ -24,7 +24,7 @@ pub struct Stage {
     queues: Queues,
     quarantine: BTreeSet<(Time, TaskId)>,
     /// Tasks that the job has yet to record as failed.
-    hopeless: Vec<(TaskId, Setback)>,
+    hopeless: VecDeque<(TaskId, Setback)>,
     undecided: usize,
     running: usize,
 }
@@ -124,7 +124,7 @@ impl Stage {
             Need::Nothing => {}
             Need::Node(demand) => self.queues.push_tried(demand, task),
             Need::Pause(until) => _ = self.quarantine.insert((until, task)),
-            Need::GiveUp(setback) => self.hopeless.push((task, setback.clone())),
+            Need::GiveUp(setback) => self.hopeless.push_back((task, setback.clone())),
         }
     }
 
@@ -145,8 +145,8 @@ impl Stage {
         }
     }
 
-    pub fn take_hopeless(&mut self) -> Vec<(TaskId, Setback)> {
-        std::mem::take(&mut self.hopeless)
+    pub fn next_hopeless(&mut self) -> Option<(TaskId, Setback)> {
+        self.hopeless.pop_front()
     }
 
     /// Forgets a task, which has its result or has failed for good. Nothing if that was done already.

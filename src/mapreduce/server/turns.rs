@@ -3,26 +3,29 @@
 //! A job that finds no node *waits*, and is not looked at again until something frees up. Then only a
 //! few are, in rotation, so an event costs the same however many jobs are queued.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use foldhash::HashMap;
 
 use crate::messages::mapreduce::JobId;
 
 /// The order among jobs that are ready: their claims on threads, and when they were last served.
 type Rank = (usize, u64);
 
+/// A job's place in either line is left behind when its state changes, and is passed over when it comes up.
 #[derive(Default)]
 pub struct Turns {
-    jobs: BTreeMap<JobId, Turn>,
-    ready: BTreeSet<(Rank, JobId)>,
+    jobs: HashMap<JobId, Turn>,
+    ready: BinaryHeap<Reverse<(Rank, JobId)>>,
     /// In the order in which they began to.
-    waiting: BTreeSet<(u64, JobId)>,
+    waiting: VecDeque<(u64, JobId)>,
     clock: u64,
 }
 
 #[derive(Default)]
 struct Turn {
-    served: u64,
-    claim: usize,
+    rank: Rank,
     state: State,
 }
 
@@ -30,85 +33,121 @@ struct Turn {
 enum State {
     #[default]
     Resting,
-    Ready(Rank),
+    Ready,
     Waiting {
         since: u64,
     },
 }
 
-impl Turn {
-    fn ready(&self) -> State {
-        State::Ready((self.claim, self.served))
-    }
-}
-
 impl Turns {
+    pub fn add(&mut self, job: JobId) {
+        self.jobs.insert(job, Turn::default());
+    }
+
+    pub fn remove(&mut self, job: JobId) {
+        self.jobs.remove(&job);
+    }
+
     /// The job has queued tasks, and this claim on threads.
     pub fn wake(&mut self, job: JobId, claim: usize) {
-        self.change(job, |turn| {
-            turn.claim = claim;
-            turn.ready()
-        });
-    }
-
-    pub fn wake_waiting(&mut self, most: usize) {
-        for _ in 0..most {
-            let Some(&(_, job)) = self.waiting.first() else { return };
-            self.change(job, |turn| turn.ready());
+        if let Some(turn) = self.jobs.get_mut(&job).filter(|turn| turn.state != State::Ready || turn.rank.0 != claim) {
+            (turn.state, turn.rank.0) = (State::Ready, claim);
+            self.ready.push(Reverse((turn.rank, job)));
         }
     }
 
-    pub fn next(&self) -> Option<JobId> {
-        self.ready.first().map(|&(_, job)| job)
+    pub fn wake_waiting(&mut self, mut most: usize) {
+        while most > 0
+            && let Some((since, job)) = self.waiting.pop_front()
+        {
+            if let Some(turn) = self.jobs.get_mut(&job).filter(|turn| turn.state == State::Waiting { since }) {
+                turn.state = State::Ready;
+                self.ready.push(Reverse((turn.rank, job)));
+                most -= 1;
+            }
+        }
+    }
+
+    /// Whether a job has been woken since `take_next` last found none.
+    pub fn has_woken(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// The job then rests, until it is woken or made to wait.
+    pub fn take_next(&mut self) -> Option<JobId> {
+        loop {
+            let Reverse((rank, job)) = self.ready.pop()?;
+            if let Some(turn) = self.jobs.get_mut(&job).filter(|turn| turn.state == State::Ready && turn.rank == rank) {
+                turn.state = State::Resting;
+                return Some(job);
+            }
+        }
     }
 
     pub fn is_resting(&self, job: JobId) -> bool {
         self.jobs.get(&job).is_none_or(|turn| turn.state == State::Resting)
     }
 
-    /// The job has had its turn. It needs waking for another.
+    /// The job that was just taken has been given a node.
     pub fn served(&mut self, job: JobId) {
-        let now = self.tick();
-        self.change(job, |turn| {
-            turn.served = now;
-            State::Resting
-        });
+        if let Some(turn) = self.jobs.get_mut(&job) {
+            self.clock += 1;
+            turn.rank.1 = self.clock;
+        }
     }
 
     pub fn wait(&mut self, job: JobId) {
-        let since = self.tick();
-        self.change(job, |_| State::Waiting { since });
+        if let Some(turn) = self.jobs.get_mut(&job) {
+            self.clock += 1;
+            turn.state = State::Waiting { since: self.clock };
+            self.waiting.push_back((self.clock, job));
+        }
     }
 
     /// The job has no use for a node, whichever frees up.
     pub fn rest(&mut self, job: JobId) {
-        self.change(job, |_| State::Resting);
-    }
-
-    pub fn remove(&mut self, job: JobId) {
-        self.rest(job);
-        self.jobs.remove(&job);
-    }
-
-    fn tick(&mut self) -> u64 {
-        self.clock += 1;
-        self.clock
-    }
-
-    /// The one way to change a job's state, so that the two orders follow it.
-    fn change(&mut self, job: JobId, change: impl FnOnce(&mut Turn) -> State) {
-        let turn = self.jobs.entry(job).or_default();
-        let after = change(turn);
-        match std::mem::replace(&mut turn.state, after) {
-            before if before == after => return,
-            State::Resting => {}
-            State::Ready(rank) => _ = self.ready.remove(&(rank, job)),
-            State::Waiting { since } => _ = self.waiting.remove(&(since, job)),
+        if let Some(turn) = self.jobs.get_mut(&job) {
+            turn.state = State::Resting;
         }
-        match after {
-            State::Resting => {}
-            State::Ready(rank) => _ = self.ready.insert((rank, job)),
-            State::Waiting { since } => _ = self.waiting.insert((since, job)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of_jobs(count: u64) -> Turns {
+        let mut turns = Turns::default();
+        for job in 0..count {
+            turns.add(JobId(job));
         }
+        turns
+    }
+
+    fn take_all(turns: &mut Turns) -> Vec<u64> {
+        std::iter::from_fn(|| turns.take_next()).map(|job| job.0).collect()
+    }
+
+    #[test]
+    fn a_job_is_served_once_and_by_its_latest_claim() {
+        let mut turns = of_jobs(4);
+        for (job, claim) in [(0, 1), (1, 2), (2, 3), (3, 0), (0, 5), (2, 1), (2, 3)] {
+            turns.wake(JobId(job), claim);
+        }
+        turns.rest(JobId(3));
+        assert_eq!(take_all(&mut turns), [1, 2, 0]);
+    }
+
+    #[test]
+    fn a_job_that_waits_again_goes_to_the_back() {
+        let mut turns = of_jobs(4);
+        for job in [0, 1, 2, 3, 0] {
+            turns.wait(JobId(job));
+        }
+        turns.remove(JobId(1));
+        turns.wake_waiting(2);
+        assert_eq!(take_all(&mut turns), [2, 3]);
+        turns.wake_waiting(2);
+        assert_eq!(take_all(&mut turns), [0]);
     }
 }

@@ -23,7 +23,7 @@ pub fn count_results(entries: &[Entry], totals: &mut Totals) {
     for entry in entries {
         let (count, tasks) = match entry {
             Entry::Done { tasks, .. } => (&mut totals.done, &tasks[..]),
-            Entry::Failed { attempt, .. } => (&mut totals.failed, std::slice::from_ref(attempt)),
+            Entry::Failed { attempt, .. } => (&mut totals.failed, std::slice::from_ref(&**attempt)),
             _ => continue,
         };
         *count += tasks.len() as u64;

@@ -185,7 +185,7 @@ impl Report {
     }
 
     /// Each outcome with its two tails. It ends early if the lengths do not add up.
-    pub fn split(&self) -> impl Iterator<Item = (&Outcome, [&[u8]; 2])> {
+    pub fn split(&self) -> impl Iterator<Item = (&Outcome, [&[u8]; 2])> + Clone {
         let mut rest = &self.tails[..];
         self.outcomes.iter().map_while(move |outcome| {
             let output = rest.split_off(..outcome.tails[0] as usize)?;

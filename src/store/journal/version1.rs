@@ -139,7 +139,7 @@ impl Job {
             Entry::Failed { task, node, error } => {
                 // The task may have been done before, in a file that was then found damaged.
                 self.entries.push(records::Entry::Damaged(vec![TaskId(task)]));
-                records::Entry::Failed { node, error, attempt: Completed::bare(TaskId(task)) }
+                records::Entry::Failed { node, error, attempt: Completed::bare(TaskId(task)).into() }
             }
             Entry::Retried { at } => {
                 records::Entry::Retried { id: RetryId(0), at, changes: Changes::default(), result: None }

@@ -30,7 +30,7 @@ use crate::mapreduce::server::cluster::Cluster;
 use crate::mapreduce::server::job::{Job, Manner};
 use crate::mapreduce::server::nodes::{Node, Requirement};
 use crate::mapreduce::server::queue::{Demand, Reason};
-use crate::mapreduce::server::stage::StageKind;
+use crate::mapreduce::server::stage::{Stage, StageKind};
 use crate::messages::Time;
 use crate::messages::mapreduce::{JobId, Repeats, Terms};
 
@@ -66,7 +66,7 @@ pub struct Adaptive {
     jobs: BTreeMap<JobId, JobState>,
     holds: Holds,
     /// What needier jobs have gone without, in this round.
-    wanted: BTreeSet<Requirement>,
+    wanted: Vec<Requirement>,
 }
 
 #[derive(Default)]
@@ -87,6 +87,9 @@ struct Search<'a> {
     demand: &'a Demand,
     /// The first task's.
     weight: f64,
+    expected_seconds: Option<f64>,
+    /// The least room that it can use, on a node that has its files and on any node.
+    least: [Capacity; 2],
     claim: usize,
     cluster: Cluster<'a>,
 }
@@ -94,12 +97,10 @@ struct Search<'a> {
 impl Adaptive {
     fn choose_node<'a>(&'a self, search: &Search<'a>) -> Option<(LinkId, &'a Node, &'a Record)> {
         let takers = search.job.takers(search.cluster.nodes);
-        let expected_seconds = search.state.cost.expect(search.weight);
+        let &Search { expected_seconds, least, state: JobState { fetchers, .. }, .. } = search;
         let filler =
             Filler { job: search.job.id(), needs: takers.requirement().needs, claim: search.claim, expected_seconds };
-        let (least, fetchers) = ([false, true].map(|fetches| least_capacity(search, fetches)), &search.state.fetchers);
-        let mut nodes = self.nodes.with_room(takers.requirement(), least[usize::from(!fetchers.is_empty())]);
-        nodes.find_map(|(id, capacity, record)| {
+        self.nodes.with_room(takers.requirement(), least[1]).find_map(|(id, capacity, record)| {
             let node = search.cluster.nodes.get(id)?;
             if !fetchers.contains(&id)
                 && (capacity > least[0] || !(takers.requirement().is_plain() || node.has_room_for(filler.needs)))
@@ -120,7 +121,7 @@ impl Adaptive {
     fn deserves(&self, search: &Search, id: LinkId, node: &Node, record: &Record) -> bool {
         let (promptness, mean) = (record.promptness(), self.nodes.mean_promptness());
         // The better nodes may all be hung, or not take this job.
-        let expected = search.state.cost.expect(search.weight).unwrap_or(UNKNOWN_TASK);
+        let expected = search.expected_seconds.unwrap_or(UNKNOWN_TASK);
         let waited = search.state.last_progress.map_or(Duration::ZERO, |then| search.cluster.now - then);
         let is_last_resort = waited.as_secs_f64() > SHORT + 2.0 * expected;
         match search.demand.reason {
@@ -154,7 +155,7 @@ impl Adaptive {
         let share = work_left / (4 * search.cluster.nodes.threads()) as f64;
         let most_weight = cost.weight_in(share.clamp(*ASSIGNMENT.start(), *ASSIGNMENT.end()) / record.slowness);
         let early_by = if search.state.fetchers.contains(&id) {
-            OVERDUE * cost.expect(search.weight).unwrap_or(UNKNOWN_TASK)
+            OVERDUE * search.expected_seconds.unwrap_or(UNKNOWN_TASK)
         } else {
             0.0
         };
@@ -163,13 +164,17 @@ impl Adaptive {
     }
 
     /// For the first of a job's queues that some node will serve.
-    fn first_placement(&self, job: &mut Job, claim: usize, cluster: Cluster) -> Option<Placement> {
+    fn first_placement(&mut self, job: &mut Job, claim: usize, cluster: Cluster) -> Option<Placement> {
         let mut previous = None;
         while let Some(demand) = job.stage().queues().after(previous.as_ref()) {
             if let Some(first) = job.peek(&demand, cluster) {
                 let (state, weight) = (self.jobs.get(&job.id())?, weight(job.size(first)));
-                if let Some(placement) = self.placement(&Search { job, state, demand: &demand, weight, claim, cluster })
-                {
+                let expected_seconds = state.cost.expect(weight);
+                let least = |fetches| least_capacity(job.stage(), &demand, expected_seconds, fetches, cluster);
+                let least = if state.fetchers.is_empty() { [least(false); 2] } else { [least(false), least(true)] };
+                self.nodes.watch(job.nodes().requirement(), least[1]);
+                let search = Search { job, state, demand: &demand, weight, expected_seconds, least, claim, cluster };
+                if let Some(placement) = self.placement(&search) {
                     return Some(placement);
                 }
             }
@@ -207,13 +212,18 @@ fn would_end_last(search: &Search, node: &Node, record: &Record) -> bool {
     slowness > SLOW && others_are_at_it && (1 + node.busy() / node.threads) as f64 * slowness > all_that_is_left + 1.0
 }
 
-fn least_capacity(search: &Search, fetches: bool) -> Capacity {
-    let stage = search.job.stage();
-    if !stage.rules.queues || stage.kind == StageKind::Reduce || search.demand.reason == Reason::Overdue {
+fn least_capacity(
+    stage: &Stage,
+    demand: &Demand,
+    expected_seconds: Option<f64>,
+    fetches: bool,
+    cluster: Cluster,
+) -> Capacity {
+    if !stage.rules.queues || stage.kind == StageKind::Reduce || demand.reason == Reason::Overdue {
         return Capacity::IdleThread;
     }
-    let rounds = (stage.undecided() - stage.running()) / search.cluster.nodes.threads().max(1);
-    match search.state.cost.expect(search.weight) {
+    let rounds = (stage.undecided() - stage.running()) / cluster.nodes.threads().max(1);
+    match expected_seconds {
         Some(seconds) if (fetches || rounds >= PLENTY) && seconds < TINY && !stage.rules.batches => Capacity::Pipeline,
         Some(seconds) if fetches && seconds < 2.0 * SHORT && rounds >= 2 => Capacity::LongQueue,
         Some(seconds) if seconds < TINY && !stage.rules.batches => Capacity::LongQueue,
@@ -276,7 +286,6 @@ impl Policy for Adaptive {
 
     fn place(&mut self, job: &mut Job, Standing { claim, .. }: Standing, cluster: Cluster) -> Option<Placement> {
         let requirement = job.nodes().requirement();
-        self.nodes.watch(requirement);
         self.jobs.entry(job.id()).or_default().last_progress.get_or_insert(cluster.now);
         let (placement, waiting) =
             (self.first_placement(job, claim, cluster), job.stage().undecided() - job.stage().running());
@@ -286,7 +295,9 @@ impl Policy for Adaptive {
             }
             None if waiting == 0 => {}
             None => {
-                self.wanted.insert(requirement);
+                if !self.wanted.contains(&requirement) {
+                    self.wanted.push(requirement);
+                }
                 if !requirement.is_plain() {
                     self.holds.ask(job, claim, cluster);
                 }
@@ -295,19 +306,22 @@ impl Policy for Adaptive {
         placement
     }
 
+    /// Fresh tasks are a better use of a thread.
+    fn looks_for_overdue(&self, job: &Job) -> bool {
+        job.stage().rules.repeats != Repeats::Avoided && !job.stage().queues().has_fresh()
+    }
+
     /// Each further backup of a task gets four times as long, since the task may simply be a long one.
-    fn patience(&self, job: &Job, attempt: &Attempt) -> Option<Duration> {
-        let has_better_to_do = job.stage().queues().has_fresh();
-        if job.stage().rules.repeats == Repeats::Avoided || has_better_to_do {
-            return None;
-        }
+    fn patience(&self, job: &Job, attempt: &Attempt) -> Duration {
         let expected = if attempt.is_reduce {
             SLACK + SORT * job.results().inputs.len() as f64
         } else {
             let weight = attempt.prompt.iter().map(|&task| weight(job.size(task))).sum();
-            self.jobs.get(&job.id())?.cost.expect(weight).unwrap_or(UNKNOWN_TASK + UNKNOWN_BYTE * weight)
+            let measured = self.jobs.get(&job.id()).and_then(|state| state.cost.expect(weight));
+            measured.unwrap_or(UNKNOWN_TASK + UNKNOWN_BYTE * weight)
                 + if attempt.fetches { FETCH + FETCHED_BYTE * weight } else { 0.0 }
         };
-        Duration::try_from_secs_f64((OVERDUE * expected + SLACK) * 4f64.powi(attempt.rivals.min(16) as i32)).ok()
+        Duration::try_from_secs_f64((OVERDUE * expected + SLACK) * 4f64.powi(attempt.rivals.min(16) as i32))
+            .unwrap_or(Duration::MAX)
     }
 }

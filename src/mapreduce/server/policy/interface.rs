@@ -30,9 +30,14 @@ pub trait Policy {
     /// The job's next assignment, unless it should wait. The job has queued tasks, and a taker.
     fn place(&mut self, job: &mut Job, standing: Standing, cluster: Cluster) -> Option<Placement>;
 
-    /// How long an attempt may take before it is overdue.
-    fn patience(&self, _job: &Job, _attempt: &Attempt) -> Option<Duration> {
-        None
+    /// Whether the job's slow attempts are worth backing up just now.
+    fn looks_for_overdue(&self, _job: &Job) -> bool {
+        false
+    }
+
+    /// If so, how long an attempt may take before it is overdue.
+    fn patience(&self, _job: &Job, _attempt: &Attempt) -> Duration {
+        Duration::MAX
     }
 
     /// Whether every node keeps rejecting the job.

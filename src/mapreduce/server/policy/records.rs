@@ -1,6 +1,6 @@
 //! How well each node has been doing, and an index of those with room, best first.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
@@ -75,9 +75,10 @@ impl Record {
         self.latest.into_iter().fold(f64::INFINITY, f64::min)
     }
 
-    fn rank(&self, requirement: Requirement) -> Option<Rank> {
+    /// Nothing if it has less room than `least`.
+    fn rank(&self, requirement: Requirement, least: Capacity) -> Option<Rank> {
         let (load, offered) = (self.reserved + requirement.needs, self.offer.resources);
-        let capacity = match self.capacity? {
+        let capacity = match self.capacity.filter(|&capacity| capacity <= least)? {
             capacity if requirement.is_plain() || load.fits_in(offered) => capacity,
             // The node starts it only when there is room, and meanwhile fetches its files.
             capacity if self.fetches && load.fits_in(offered + offered) => capacity.max(Capacity::ShortQueue),
@@ -97,8 +98,15 @@ type Rank = (Capacity, bool, u64);
 pub struct Records {
     records: HashMap<LinkId, Record>,
     /// For each requirement that some job has.
-    with_room: BTreeMap<Requirement, BTreeSet<(Rank, LinkId)>>,
+    indexes: Vec<Index>,
     total_promptness: f64,
+}
+
+struct Index {
+    requirement: Requirement,
+    /// No job has had a use for a node with less room. While tasks are long, that leaves out all the busy ones.
+    least: Capacity,
+    nodes: BTreeSet<(Rank, LinkId)>,
 }
 
 impl Records {
@@ -131,41 +139,44 @@ impl Records {
         let was = *record;
         change(record);
         self.total_promptness += record.promptness() - was.promptness();
-        for (&requirement, index) in &mut self.with_room {
-            let (before, after) = (was.rank(requirement), record.rank(requirement));
+        for &mut Index { requirement, least, ref mut nodes } in &mut self.indexes {
+            let (before, after) = (was.rank(requirement, least), record.rank(requirement, least));
             if after != before {
                 if let Some(rank) = before {
-                    index.remove(&(rank, id));
+                    nodes.remove(&(rank, id));
                 }
                 if let Some(rank) = after {
-                    index.insert((rank, id));
+                    nodes.insert((rank, id));
                 }
             }
         }
     }
 
-    /// Keeps an index for this requirement, until `forget`.
-    pub fn watch(&mut self, requirement: Requirement) {
-        let ranked = || self.records.iter().filter_map(|(&id, record)| Some((record.rank(requirement)?, id))).collect();
-        self.with_room.entry(requirement).or_insert_with(ranked);
+    /// Keeps an index of the nodes that have at least this room for this requirement, until `forget`.
+    pub fn watch(&mut self, requirement: Requirement, least: Capacity) {
+        if self.index(requirement).is_none_or(|index| index.least < least) {
+            self.forget(requirement);
+            let ranked = self.records.iter().filter_map(|(&id, record)| Some((record.rank(requirement, least)?, id)));
+            self.indexes.push(Index { requirement, least, nodes: ranked.collect() });
+        }
     }
 
     pub fn forget(&mut self, requirement: Requirement) {
-        self.with_room.remove(&requirement);
+        self.indexes.retain(|index| index.requirement != requirement);
     }
 
-    /// The nodes with at least this room: those with an idle thread first, and the best first.
+    fn index(&self, requirement: Requirement) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.requirement == requirement)
+    }
+
+    /// Those of them with at least this room: those with an idle thread first, and the best first.
     pub fn with_room(
         &self,
         requirement: Requirement,
         least: Capacity,
     ) -> impl Iterator<Item = (LinkId, Capacity, &Record)> {
-        let nodes = self
-            .with_room
-            .get(&requirement)
-            .into_iter()
-            .flatten()
-            .take_while(move |((capacity, ..), _)| *capacity <= least);
+        let nodes = self.index(requirement).map(|index| index.nodes.iter()).unwrap_or_default();
+        let nodes = nodes.take_while(move |((capacity, ..), _)| *capacity <= least);
         nodes.filter_map(|&((capacity, ..), id)| Some((id, capacity, self.records.get(&id)?)))
     }
 
