@@ -4,10 +4,13 @@ use super::intake::Intake;
 use crate::machine::LinkId;
 use crate::messages::Time;
 use crate::messages::mapreduce::{JobId, TaskId};
+use crate::work::Resources;
 
 pub struct Attempt {
     pub job: JobId,
     pub node: LinkId,
+    /// What each of its job's tasks needs. It reserves that while it is busy.
+    pub needs: Resources,
     /// Its node's place among the job's tallies.
     pub tally: usize,
     pub since: Time,
@@ -36,6 +39,13 @@ pub struct Share {
     pub stalled: Vec<TaskId>,
 }
 
+/// What an attempt adds to the loads of its node and its job.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub held: usize,
+    pub is_busy: bool,
+}
+
 impl Share {
     pub fn all(&self) -> impl Iterator<Item = TaskId> {
         self.prompt.iter().chain(&self.stalled).copied()
@@ -62,6 +72,10 @@ impl Attempt {
 
     pub fn held(&self) -> usize {
         self.prompt.len() + self.stalled.len()
+    }
+
+    pub fn load(&self) -> Load {
+        Load { held: self.held(), is_busy: self.is_busy() }
     }
 
     /// Removes those of `tasks` that it has.

@@ -16,7 +16,7 @@ pub const NODES_LOST: usize = 10;
 #[derive(Default)]
 pub struct History {
     /// The attempts that may yet win it.
-    pub live: SmallVec<[Live; 2]>,
+    pub live: SmallVec<[Live; 1]>,
     pub setbacks: Vec<Setback>,
     /// Those that no node turned down or handed back.
     pub attempts: u32,
@@ -70,6 +70,10 @@ pub enum Need<'a> {
 }
 
 impl History {
+    pub fn is_with(&self, attempt: AttemptId) -> bool {
+        self.live.iter().any(|live| live.attempt == attempt)
+    }
+
     /// The one place that decides what becomes of a task. It is asked after anything has happened.
     pub fn need(&self, rules: &Rules, takers: Takers, now: Time) -> Need<'_> {
         // Where two runs can get in each other's way, one's failure says nothing of the other.

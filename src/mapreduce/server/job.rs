@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::attempts::{Attempt, Share};
 use super::cluster::Cluster;
 use super::effect::Newcomers;
 use super::feed::ReadError;
@@ -21,11 +22,11 @@ use super::results::{MapResult, Results, Tallies};
 use super::source::Source;
 use super::stage::{Stage, StageKind};
 use super::stopping::COMMANDS_STOP_WITHIN;
+use super::traces::{Ending, Stretch};
 use crate::machine::LinkId;
 use crate::messages::Time;
 use crate::messages::mapreduce::{
     AttemptId, Chunk, Failure, InputPage, JobId, Outcome, Payload, Reduce, Repeats, Report, Stream, TaskId, TaskRun,
-    Trace,
 };
 use crate::store::records::{Blob, Completed, Entry, FileName, Returned};
 use crate::work::piece::Kept;
@@ -243,27 +244,28 @@ impl Job {
         self.stage.start(demand, task, Live { attempt, node, since, pace: Pace::Normal })
     }
 
-    /// Returns whether the node has yet to hear of the job.
-    pub fn enrol(&mut self, node: LinkId) -> bool {
-        self.nodes.enrol(node)
+    /// Returns the node's place among the tallies, and whether it has yet to hear of the job.
+    pub fn enrol(&mut self, node: LinkId, name: &str) -> (usize, bool) {
+        self.nodes.enrol(node, || self.results.tallies.index_of(name))
     }
 
     pub fn tallies(&mut self) -> &mut Tallies {
         &mut self.results.tallies
     }
 
-    pub fn trace(&mut self, trace: Trace) {
-        self.results.trace(trace);
+    pub fn trace(&mut self, attempt: &Attempt, share: &Share, ending: Ending, now: Time) {
+        let stretch = Stretch::of(attempt, self.results.submitted, now);
+        stretch.of_ended(share, ending, |trace| self.results.trace(trace));
     }
 
     /// The task's payload, and what it may ask to be sent.
-    pub fn payload(&self, task: TaskId) -> (Payload, Option<Intake>) {
+    pub fn payload(&self, task: TaskId) -> (Payload, Option<Box<Intake>>) {
         if let Some(input) = self.results.inputs.get(task.index()) {
-            return (Payload::Input(input.clone()), Intake::of_map(task, input));
+            return (Payload::Input(input.clone()), Intake::of_map(task, input).map(Box::new));
         }
         let share = &self.shares()[self.reducer(task)];
         let intake = Intake::of_portion(share.clone(), self.results.spec.has_output_header);
-        (reduction::payload(share, &self.results), Some(intake))
+        (reduction::payload(share, &self.results), Some(intake.into()))
     }
 
     pub fn on_chunk(&mut self, attempt: AttemptId, task: TaskId, chunk: Chunk) {
@@ -312,10 +314,14 @@ impl Job {
     /// Returns how many tasks it completed.
     pub fn on_report(&mut self, attempt: AttemptId, node: LinkId, report: &Report, cluster: Cluster) -> usize {
         let mut completed = Vec::with_capacity(report.outcomes.len());
-        let (mut count, mut started) = (0, cluster.now.saturating_sub(report.took));
+        let (mut count, mut started, mut previous) = (0, cluster.now.saturating_sub(report.took), None);
         for (outcome, tails) in report.split() {
-            if self.stage.is_with(outcome.task, attempt) {
-                let ended = self.keep(attempt, outcome, tails, started);
+            if let Some(Ok(took)) = previous.replace(outcome.seconds).map(Duration::try_from_secs_f32) {
+                started = started.saturating_add(took).min(cluster.now);
+            }
+            if let Some(history) = self.stage.history(outcome.task).filter(|history| history.is_with(attempt)) {
+                let attempts = self.results.attempts(outcome.task) + history.attempts;
+                let ended = self.keep(attempt, outcome, tails, (attempts, started));
                 match &outcome.error {
                     None => {
                         count += 1;
@@ -324,9 +330,6 @@ impl Job {
                     Some(error) => self.on_error(attempt, node, ended, error, cluster),
                 }
             }
-            started += Duration::try_from_secs_f32(outcome.seconds)
-                .unwrap_or_default()
-                .min(cluster.now.saturating_sub(started));
         }
         if count > 0 {
             self.nodes.on_completed(node);
@@ -379,7 +382,7 @@ impl Job {
         attempt: AttemptId,
         outcome: &Outcome,
         [output, errors]: [&[u8]; 2],
-        started: Time,
+        (attempts, started): (u32, Time),
     ) -> Completed {
         let (task, is_result) = (outcome.task, outcome.error.is_none());
         let file_for_each = self.manner.file_for_each_task || self.results.spec.is_fleeting;
@@ -387,7 +390,7 @@ impl Job {
         let output = self.store.keep((attempt, task, Stream::Output), output, alone && is_result);
         let errors = self.store.keep((attempt, task, Stream::Errors), errors, false);
         let (usage, inputs) = outcome.command.unzip();
-        let run = TaskRun { attempts: self.attempts(task), started, seconds: outcome.seconds, usage };
+        let run = TaskRun { attempts, started, seconds: outcome.seconds, usage };
         Completed { task, output, errors, run, inputs: inputs.unwrap_or_default() }
     }
 
@@ -403,9 +406,7 @@ impl Job {
     /// Nothing if its files must land first.
     fn complete(&mut self, attempt: AttemptId, winner: LinkId, done: Completed, cluster: Cluster) -> Option<Completed> {
         let task = done.task;
-        self.stage.end(task, attempt);
-        for Setback { node, why, .. } in self.decide(task, cluster.now).unwrap_or_default().of_kind(SetbackKind::Unable)
-        {
+        for Setback { node, why, .. } in self.decide(task, Some(attempt), cluster.now)?.of_kind(SetbackKind::Unable) {
             let name = self.results.inputs.get(task.index()).map(|input| self.results.spec.name_of(task, input));
             let why = name.map_or_else(|| why.clone(), |name| format!("{name}: {why}"));
             self.nodes.strike(*node, why, cluster.nodes, cluster.now);
@@ -447,11 +448,11 @@ impl Job {
         self.stage.reconsider(task, self.nodes.takers(cluster.nodes), cluster.now);
     }
 
-    /// Its other attempts have lost.
-    fn decide(&mut self, task: TaskId, now: Time) -> Option<History> {
+    /// All its attempts but the winner have lost.
+    fn decide(&mut self, task: TaskId, winner: Option<AttemptId>, now: Time) -> Option<History> {
         let history = self.stage.decide(task)?;
         self.rate.on_ended(now);
-        for live in &history.live {
+        for live in history.live.iter().filter(|live| Some(live.attempt) != winner) {
             self.withdraw(live.attempt, task);
         }
         Some(history)
@@ -464,7 +465,7 @@ impl Job {
 
     fn give_up(&mut self, task: TaskId, Setback { node_name: node, why, mut attempt, .. }: Setback, now: Time) {
         attempt.run.attempts = self.attempts(task);
-        if self.decide(task, now).is_some() {
+        if self.decide(task, None, now).is_some() {
             self.note_failed(node, why, attempt);
         }
     }
@@ -478,8 +479,9 @@ impl Job {
         self.stage.review(self.nodes.takers(cluster.nodes), cluster.now);
     }
 
-    pub fn next_unwanted(&mut self) -> Option<(AttemptId, Vec<TaskId>)> {
-        self.unwanted.pop_first()
+    /// Nothing if there are none.
+    pub fn take_unwanted(&mut self) -> Option<BTreeMap<AttemptId, Vec<TaskId>>> {
+        (!self.unwanted.is_empty()).then(|| std::mem::take(&mut self.unwanted))
     }
 
     // The store.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::nodes::{Nodes, Requirement};
+use super::nodes::{Node, Nodes, Requirement};
 use crate::machine::LinkId;
 use crate::messages::Time;
 
@@ -32,6 +32,8 @@ pub enum Exclusion {
 
 #[derive(Default)]
 struct Member {
+    /// Its place among the job's tallies, once it has been given a task.
+    tally: Option<usize>,
     /// It has completed one of the job's tasks.
     is_proven: bool,
     strikes: u32,
@@ -53,11 +55,11 @@ impl JobNodes {
         Self { requirement, members: IndexMap::default(), excluded: BTreeMap::new(), warnings: BTreeMap::new() }
     }
 
-    /// Returns whether it is new.
-    pub fn enrol(&mut self, node: LinkId) -> bool {
-        let before = self.members.len();
-        self.members.entry(node).or_default();
-        self.members.len() > before
+    /// Returns its place among the tallies, and whether it is new.
+    pub fn enrol(&mut self, node: LinkId, find_tally: impl FnOnce() -> usize) -> (usize, bool) {
+        let tally = &mut self.members.entry(node).or_default().tally;
+        let is_new = tally.is_none();
+        (*tally.get_or_insert_with(find_tally), is_new)
     }
 
     pub fn requirement(&self) -> Requirement {
@@ -78,7 +80,7 @@ impl JobNodes {
 
     pub fn on_completed(&mut self, node: LinkId) {
         if let Some(member) = self.members.get_mut(&node) {
-            *member = Member { is_proven: true, ..Member::default() };
+            (member.is_proven, member.strikes, member.exclusions) = (true, 0, 0);
         }
     }
 
@@ -155,9 +157,12 @@ impl Takers<'_> {
         self.nodes.offering(self.requirement()).len() - self.job.excluded.len()
     }
 
-    pub fn includes(&self, node: LinkId) -> bool {
-        !self.job.excluded.contains_key(&node)
-            && self.nodes.get(node).is_some_and(|node| node.offer.meets(self.requirement()))
+    pub fn includes(&self, id: LinkId) -> bool {
+        self.nodes.get(id).is_some_and(|node| self.takes(id, node))
+    }
+
+    pub fn takes(&self, id: LinkId, node: &Node) -> bool {
+        node.offer.meets(self.requirement()) && !self.job.excluded.contains_key(&id)
     }
 
     /// `avoided` has no node twice.

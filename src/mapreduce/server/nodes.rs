@@ -6,6 +6,7 @@ use std::time::Duration;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::attempts::{Attempt, Load};
 use super::effect::Newcomers;
 use crate::machine::{BOTH_ENDS_KNOW, LinkId};
 use crate::messages::Time;
@@ -77,13 +78,21 @@ impl Node {
         self.reserved.cpus as usize
     }
 
-    /// Follows the node's own queue, as an attempt comes to need a thread or stops needing one. Returns the attempt that
-    /// gets its thread. It must be called before `reserved` changes.
-    pub fn take_turns(&mut self, attempt: AttemptId, was_busy: bool, is_busy: bool) -> Option<AttemptId> {
-        if is_busy && !was_busy && self.busy() >= self.threads {
-            self.queued.insert(attempt);
+    /// Takes note of a change to one of its attempts, and follows the node's own queue. Returns the attempt that gets
+    /// the thread which this one no longer needs.
+    pub fn follow(&mut self, id: AttemptId, attempt: &Attempt, before: Load) -> Option<AttemptId> {
+        let (Load { held, is_busy }, was_full) = (attempt.load(), self.busy() >= self.threads);
+        let reserves = if is_busy { attempt.needs } else { Resources::default() };
+        let reserved =
+            if held == 0 { self.attempts.remove(&id) } else { self.attempts.insert(id, (attempt.since, reserves)) };
+        self.reserved = self.reserved - reserved.unwrap_or_default().1 + reserves;
+        self.held = self.held + held - before.held;
+        match (before.is_busy, is_busy) {
+            (false, true) if was_full => _ = self.queued.insert(id),
+            (true, false) if !self.queued.is_empty() && !self.queued.remove(&id) => return self.queued.pop_first(),
+            _ => {}
         }
-        if was_busy && !is_busy && !self.queued.remove(&attempt) { self.queued.pop_first() } else { None }
+        None
     }
 
     pub fn has_room_for(&self, needs: Resources) -> bool {

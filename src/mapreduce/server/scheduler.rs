@@ -3,22 +3,23 @@
 //! Each handler here records what happened, tells the job and the policy, and ends with `follow_up`.
 //! What a task needs is its job's to say, and who gets it the policy's.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
-use super::attempts::{Attempt, Share};
+use super::attempts::{Attempt, Load, Share};
 use super::cluster::Cluster;
 use super::effect::{Effect, Newcomers};
 use super::history::Pace;
 use super::job::{Interruption, Job, Manner};
-use super::nodes::{Node, Nodes, Requirement};
+use super::nodes::{Nodes, Requirement};
 use super::policy::{Measurement, News, Placement, Policy, Standing, weight};
 use super::remains::Remains;
 use super::results::Results;
 use super::stage::StageKind;
 use super::stopping::{COMMANDS_STOP_WITHIN, Stopping};
-use super::traces::{Ending, Stretch};
+use super::traces::Ending;
 use super::turns::Turns;
 use crate::machine::LinkId;
 use crate::messages::Time;
@@ -26,7 +27,6 @@ use crate::messages::mapreduce::{
     Assignment, AttemptId, AttemptTotals, ComputeToServer, Introduction, JobId, Order, Report, ServerToCompute, TaskId,
 };
 use crate::store::records::{Ordered, Request, Supply};
-use crate::work::Resources;
 
 const MOST_NODES: usize = 4096;
 /// How many waiting jobs get another look when a node has more room.
@@ -127,13 +127,19 @@ impl Scheduler {
             self.effects.push(Effect::Land(returned.into()));
         }
         let has_ended = job.has_ended();
-        for (attempt, tasks) in Vec::from_iter(std::iter::from_fn(|| job.next_unwanted())) {
-            if let Some((node, _)) = self.close(attempt, tasks.iter().copied(), Ending::Dropped) {
-                self.send(node, ServerToCompute::Cancel { attempt, tasks });
-            }
+        if let Some(unwanted) = job.take_unwanted() {
+            self.cancel(unwanted);
         }
         if has_ended {
             self.end(id);
+        }
+    }
+
+    fn cancel(&mut self, unwanted: BTreeMap<AttemptId, Vec<TaskId>>) {
+        for (attempt, tasks) in unwanted {
+            if let Some((node, _)) = self.close(attempt, tasks.iter().copied(), Ending::Dropped) {
+                self.send(node, ServerToCompute::Cancel { attempt, tasks });
+            }
         }
     }
 
@@ -324,7 +330,7 @@ impl Scheduler {
 
     fn on_stalled(&mut self, id: AttemptId, tasks: Vec<TaskId>) {
         let Attempt { job, node, .. } = self.attempts[&id];
-        let tasks = self.change_attempt(id, |attempt| attempt.stall(tasks)).unwrap_or_default();
+        let tasks = self.change_attempt(id, |attempt, _| attempt.stall(tasks)).unwrap_or_default();
         self.totals.delayed += tasks.len() as u64;
         self.policy.on_news(job, node, News::Stalled { tasks: tasks.len() }, self.now);
         self.straggle(job, id, tasks, Pace::Stalled);
@@ -437,56 +443,54 @@ impl Scheduler {
     }
 
     fn assign(&mut self, job_id: JobId, placement: &Placement) {
-        let Some(Running { job, .. }) = self.jobs.get_mut(&job_id) else { return };
+        let Some(Running { job, standing }) = self.jobs.get_mut(&job_id) else { return };
         self.last_attempt.0 += 1;
-        let (id, node) = (self.last_attempt, placement.node);
+        let (id, link) = (self.last_attempt, placement.node);
         let (mut tasks, rivals) = take_tasks(job, id, placement, Cluster { now: self.now, nodes: &self.nodes });
-        let Some(Node { name, jobs, reserved, threads, .. }) = self.nodes.get_mut(node) else { return };
-        let claim =
-            job.nodes().requirement().needs.cpus as usize * if (reserved.cpus as usize) < *threads { 2 } else { 1 };
-        let tally = job.tallies().index_of(name);
+        let Some(node) = self.nodes.get_mut(link) else { return };
+        let (tally, is_new) = job.enrol(link, &node.name);
+        if is_new {
+            node.jobs.insert(job_id);
+            self.effects.push(Effect::ToNode(link, ServerToCompute::Describe(job_id, job.results().spec.clone())));
+        }
         job.tallies().all[tally].attempts += tasks.len() as u64;
         if rivals > 0 {
             self.totals.backups += tasks.len() as u64;
         }
-        if job.enrol(node) {
-            jobs.insert(job_id);
-            self.effects.push(Effect::ToNode(node, ServerToCompute::Describe(job_id, job.results().spec.clone())));
-        }
 
-        let mut assignment =
-            Assignment { attempt: id, job: job_id, terms: placement.terms, tasks: Vec::with_capacity(tasks.len()) };
-        let (is_reduce, mut intake) = (job.stage().kind == StageKind::Reduce, None);
+        let (mut payloads, mut intake) = (Vec::with_capacity(tasks.len()), None);
         for &task in &tasks {
             let payload;
             (payload, intake) = job.payload(task);
-            assignment.tasks.push((task, payload));
+            payloads.push((task, payload));
         }
+        let assignment = Assignment { attempt: id, job: job_id, terms: placement.terms, tasks: payloads };
+        self.effects.push(Effect::ToNode(link, ServerToCompute::Assign(assignment)));
         let news = News::Assigned { tasks: tasks.len(), are_fresh: placement.demand.is_fresh() };
-        self.policy.on_news(job_id, node, news, self.now);
-        self.send(node, ServerToCompute::Assign(assignment));
+        self.policy.on_news(job_id, link, news, self.now);
 
         tasks.sort_unstable();
-        let (since, prompt, stalled) = (self.now, Vec::new(), Vec::new());
-        self.attempts.insert(
-            id,
-            Attempt {
-                job: job_id,
-                node,
-                tally,
-                since,
-                began: since,
-                claim,
-                rivals,
-                is_reduce,
-                is_overdue: false,
-                fetches: false,
-                prompt,
-                stalled,
-                intake: intake.map(Box::new),
-            },
-        );
-        self.change_attempt(id, |attempt| attempt.prompt = tasks);
+        let needs = job.nodes().requirement().needs;
+        let attempt = Attempt {
+            job: job_id,
+            node: link,
+            needs,
+            tally,
+            since: self.now,
+            began: self.now,
+            claim: needs.cpus as usize * if node.busy() < node.threads { 2 } else { 1 },
+            rivals,
+            is_reduce: job.stage().kind == StageKind::Reduce,
+            is_overdue: false,
+            fetches: false,
+            prompt: tasks,
+            stalled: Vec::new(),
+            intake,
+        };
+        standing.follow(&attempt, Load::default());
+        node.follow(id, &attempt, Load::default());
+        self.policy.on_node(link, Some(node));
+        self.attempts.insert(id, attempt);
     }
 
     /// Takes tasks off an attempt, and returns its node and those that it had. The job has yet to be told.
@@ -496,44 +500,34 @@ impl Scheduler {
         tasks: impl Iterator<Item = TaskId> + Clone,
         ending: Ending,
     ) -> Option<(LinkId, Share)> {
-        let attempt @ &Attempt { job: job_id, node, .. } = self.attempts.get(&id)?;
-        let stretch = Stretch::of(attempt, self.job(job_id)?.results().submitted, self.now);
-        let share = self.change_attempt(id, |attempt| attempt.take(tasks))?;
+        let now = self.now;
+        let (node, share) = self.change_attempt(id, |attempt, job| {
+            let share = attempt.take(tasks);
+            job.trace(attempt, &share, ending, now);
+            (attempt.node, share)
+        })?;
         ending.count(share.len(), &mut self.totals);
-        let job = &mut self.jobs.get_mut(&job_id)?.job;
-        for trace in stretch.of_ended(&share, ending) {
-            job.trace(trace);
-        }
         Some((node, share))
     }
 
     /// The one way to change an attempt's tasks, so that the loads of its node and its job follow.
-    fn change_attempt<T>(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt) -> T) -> Option<T> {
-        let attempt = self.attempts.get_mut(&id)?;
+    fn change_attempt<T>(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt, &mut Job) -> T) -> Option<T> {
+        let Entry::Occupied(mut entry) = self.attempts.entry(id) else { return None };
+        let attempt = entry.get_mut();
         let (node, running) = (self.nodes.get_mut(attempt.node)?, self.jobs.get_mut(&attempt.job)?);
-        let (was_busy, held_before) = (usize::from(attempt.is_busy()), attempt.held());
-        let result = change(attempt);
-        let (is_busy, held) = (usize::from(attempt.is_busy()), attempt.held());
-        let Standing { busy, claim } = running.standing;
-        running.standing = Standing {
-            busy: busy + is_busy - was_busy,
-            claim: claim + is_busy * attempt.claim - was_busy * attempt.claim,
-        };
-        let reserves = if attempt.is_busy() { running.job.nodes().requirement().needs } else { Resources::default() };
-        let before =
-            if held == 0 { node.attempts.remove(&id) } else { node.attempts.insert(id, (attempt.since, reserves)) };
-        let next = node.take_turns(id, was_busy > 0, is_busy > 0);
-        node.reserved = node.reserved - before.unwrap_or_default().1 + reserves;
-        node.held = node.held + held - held_before;
+        let before = attempt.load();
+        let result = change(attempt, &mut running.job);
+        running.standing.follow(attempt, before);
+        let next = node.follow(id, attempt, before);
         self.policy.on_node(attempt.node, Some(node));
-        if held == 0 {
-            self.attempts.remove(&id);
+        if attempt.held() < before.held || (before.is_busy && !attempt.is_busy()) {
+            self.turns.wake_waiting(WOKEN);
+        }
+        if attempt.held() == 0 {
+            entry.remove();
         }
         if let Some(next) = next.and_then(|next| self.attempts.get_mut(&next)) {
             next.began = self.now;
-        }
-        if held < held_before || is_busy < was_busy {
-            self.turns.wake_waiting(WOKEN);
         }
         Some(result)
     }
@@ -586,7 +580,7 @@ impl Scheduler {
             let attempts = || self.attempts.iter().filter(|(_, attempt)| attempt.node == id);
             assert!(BTreeSet::from_iter(attempts().map(|(id, _)| id)).into_iter().eq(node.attempts.keys()));
             assert_eq!(node.held, attempts().map(|(_, attempt)| attempt.held()).sum::<usize>());
-            let needs = |(_, attempt): (_, &Attempt)| self.jobs[&attempt.job].job.nodes().requirement().needs;
+            let needs = |(_, attempt): (_, &Attempt)| attempt.needs;
             assert_eq!(node.reserved, attempts().filter(|(_, attempt)| attempt.is_busy()).map(needs).sum());
         }
         for (&id, Running { job, standing }) in &self.jobs {

@@ -99,7 +99,7 @@ impl Stage {
     }
 
     pub fn is_with(&self, task: TaskId, attempt: AttemptId) -> bool {
-        self.live(task).iter().any(|live| live.attempt == attempt)
+        self.history(task).is_some_and(|history| history.is_with(attempt))
     }
 
     pub fn set_pace(&mut self, task: TaskId, attempt: AttemptId, pace: Pace) {

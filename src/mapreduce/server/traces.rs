@@ -48,24 +48,29 @@ impl Stretch {
         running.into_iter().chain(self.trace(Fate::Delayed, attempt.stalled.iter().copied()))
     }
 
-    pub fn of_ended(self, share: &Share, ending: Ending) -> impl Iterator<Item = Trace> + use<> {
-        let (prompt, stalled) = (share.prompt.iter().copied(), share.stalled.iter().copied());
-        let traces = match ending {
-            Ending::Rejected => [self.trace(Fate::Rejected, share.all()), None, None],
-            Ending::Dropped => [self.trace(Fate::Delayed, stalled), self.trace(Fate::Dropped, prompt), None],
+    pub fn of_ended(self, share: &Share, ending: Ending, mut keep: impl FnMut(Trace)) {
+        let mut add = |stretch: Self, fate, tasks: &mut dyn Iterator<Item = TaskId>| {
+            if let Some(trace) = stretch.trace(fate, tasks) {
+                keep(trace);
+            }
+        };
+        let (mut prompt, mut stalled) = (share.prompt.iter().copied(), share.stalled.iter().copied());
+        match ending {
+            Ending::Rejected => add(self, Fate::Rejected, &mut share.all()),
+            Ending::Dropped => {
+                add(self, Fate::Delayed, &mut stalled);
+                add(self, Fate::Dropped, &mut prompt);
+            }
             Ending::Reported(report) => {
                 // The wait for a thread is not drawn, unless it was a delay.
                 let began = (self.0.end - report.took.as_secs_f32()).max(self.0.start);
-                let (waiting, running) = (Self(Trace { end: began, ..self.0 }), Self(Trace { start: began, ..self.0 }));
-                let tasks = |has_failed: bool| {
-                    let outcomes = report.outcomes.iter().filter(move |outcome| outcome.error.is_some() == has_failed);
-                    outcomes.map(|outcome| outcome.task).filter(|&task| share.has(task))
-                };
-                let (done, failed) =
-                    (running.trace(Fate::Done, tasks(false)), running.trace(Fate::Failed, tasks(true)));
-                [waiting.trace(Fate::Delayed, stalled), done, failed]
+                add(Self(Trace { end: began, ..self.0 }), Fate::Delayed, &mut stalled);
+                for (fate, has_failed) in [(Fate::Done, false), (Fate::Failed, true)] {
+                    let outcomes = report.outcomes.iter().filter(|outcome| outcome.error.is_some() == has_failed);
+                    let mut tasks = outcomes.map(|outcome| outcome.task).filter(|&task| share.has(task));
+                    add(Self(Trace { start: began, ..self.0 }), fate, &mut tasks);
+                }
             }
-        };
-        traces.into_iter().flatten()
+        }
     }
 }

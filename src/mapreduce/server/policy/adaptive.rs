@@ -44,7 +44,7 @@ const TINY: f64 = 0.005;
 /// While this many of them are left for each thread, a deep queue cannot leave one node working alone.
 const PLENTY: usize = 64;
 /// How long an assignment waits at a node for a thread, unless it was sent early for the sake of its files.
-const RETURN_AFTER: f64 = 0.2;
+const RETURN_AFTER: Duration = Duration::from_millis(200);
 /// Fetching may take this long, and this long for each byte, before an attempt is overdue.
 const FETCH: f64 = 1.0;
 const FETCHED_BYTE: f64 = 100e-9;
@@ -112,28 +112,27 @@ impl Adaptive {
             let has_room = !is_wanted
                 && free_slots(search, node, record) > 0
                 && self.holds.allow(id, node, &filler, search.cluster.now);
-            let suits =
-                has_room && search.demand.admits(id) && takers.includes(id) && self.deserves(search, id, node, record);
+            let suits = has_room
+                && search.demand.admits(id)
+                && takers.takes(id, node)
+                && self.deserves(search, id, node, record);
             suits.then_some((id, node, record))
         })
     }
 
     fn deserves(&self, search: &Search, id: LinkId, node: &Node, record: &Record) -> bool {
         let (promptness, mean) = (record.promptness(), self.nodes.mean_promptness());
-        // The better nodes may all be hung, or not take this job.
-        let expected = search.expected_seconds.unwrap_or(UNKNOWN_TASK);
-        let waited = search.state.last_progress.map_or(Duration::ZERO, |then| search.cluster.now - then);
-        let is_last_resort = waited.as_secs_f64() > SHORT + 2.0 * expected;
-        match search.demand.reason {
-            Reason::Again | Reason::Overdue => true,
-            Reason::Stalled => promptness >= HOPELESS && (promptness >= 0.75 * mean || is_last_resort),
-            Reason::Fresh => {
-                let share = node.threads as f64 / search.cluster.nodes.threads() as f64 * promptness / mean;
-                let given = search.state.fresh_by_node.get(&id).copied().unwrap_or(0);
-                let is_due = !self.is_rationed(record) || given as f64 <= share * search.state.fresh as f64;
-                (is_due && !would_end_last(search, node, record)) || is_last_resort
-            }
-        }
+        let has_had_its_share = || {
+            let share = node.threads as f64 / search.cluster.nodes.threads() as f64 * promptness / mean;
+            search.state.fresh_by_node.get(&id).copied().unwrap_or(0) as f64 > share * search.state.fresh as f64
+        };
+        let is_best_left_out = match search.demand.reason {
+            Reason::Again | Reason::Overdue => false,
+            Reason::Stalled if promptness < HOPELESS => return false,
+            Reason::Stalled => promptness < 0.75 * mean,
+            Reason::Fresh => (self.is_rationed(record) && has_had_its_share()) || would_end_last(search, node, record),
+        };
+        !is_best_left_out || is_last_resort(search)
     }
 
     fn is_rationed(&self, record: &Record) -> bool {
@@ -154,12 +153,12 @@ impl Adaptive {
         let work_left = cost.expect(search.weight * stage.undecided() as f64).unwrap_or(0.0);
         let share = work_left / (4 * search.cluster.nodes.threads()) as f64;
         let most_weight = cost.weight_in(share.clamp(*ASSIGNMENT.start(), *ASSIGNMENT.end()) / record.slowness);
-        let early_by = if search.state.fetchers.contains(&id) {
-            OVERDUE * search.expected_seconds.unwrap_or(UNKNOWN_TASK)
-        } else {
-            0.0
-        };
-        let terms = Terms::Returnable(Duration::try_from_secs_f64(RETURN_AFTER + early_by).unwrap_or(Duration::MAX));
+        let mut wait = RETURN_AFTER;
+        if search.state.fetchers.contains(&id) {
+            let early_by = Duration::try_from_secs_f64(OVERDUE * search.expected_seconds.unwrap_or(UNKNOWN_TASK));
+            wait = wait.saturating_add(early_by.unwrap_or(Duration::MAX));
+        }
+        let terms = Terms::Returnable(wait);
         Some(Placement { node: id, demand: search.demand.clone(), terms, most_tasks, most_weight })
     }
 
@@ -201,6 +200,12 @@ impl Adaptive {
             state.cost.observe(tasks, weight, took);
         }
     }
+}
+
+/// The better nodes may all be hung, or not take this job.
+fn is_last_resort(search: &Search) -> bool {
+    let waited = search.state.last_progress.map_or(Duration::ZERO, |then| search.cluster.now - then);
+    waited.as_secs_f64() > SHORT + 2.0 * search.expected_seconds.unwrap_or(UNKNOWN_TASK)
 }
 
 /// Times here are in tasks of a typical thread's.

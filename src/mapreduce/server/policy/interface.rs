@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::machine::LinkId;
-use crate::mapreduce::server::attempts::Attempt;
+use crate::mapreduce::server::attempts::{Attempt, Load};
 use crate::mapreduce::server::cluster::Cluster;
 use crate::mapreduce::server::job::{Job, Manner};
 use crate::mapreduce::server::nodes::{Node, Requirement};
@@ -53,6 +53,15 @@ pub struct Standing {
     pub busy: usize,
     /// The sum of their claims, in half threads.
     pub claim: usize,
+}
+
+impl Standing {
+    /// Takes note of a change to one of the job's attempts.
+    pub fn follow(&mut self, attempt: &Attempt, before: Load) {
+        let [was_busy, is_busy] = [before.is_busy, attempt.is_busy()].map(usize::from);
+        self.busy = self.busy + is_busy - was_busy;
+        self.claim = self.claim + is_busy * attempt.claim - was_busy * attempt.claim;
+    }
 }
 
 /// An assignment to be made: tasks from the front of one queue, at least one and within these bounds.

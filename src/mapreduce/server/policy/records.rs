@@ -35,6 +35,8 @@ pub struct Record {
     offer: Offer,
     reserved: Resources,
     fetches: bool,
+    /// It has changed since the indexes took note of it.
+    is_stale: bool,
 }
 
 impl Record {
@@ -50,6 +52,7 @@ impl Record {
             offer: Offer::default(),
             reserved: Resources::default(),
             fetches: false,
+            is_stale: false,
         }
     }
 
@@ -73,6 +76,12 @@ impl Record {
     /// It is surely this slow. One long task says nothing of a node, but two or three in a row do.
     pub fn least_slowness(&self) -> f64 {
         self.latest.into_iter().fold(f64::INFINITY, f64::min)
+    }
+
+    fn go_stale(&mut self, id: LinkId, stale: &mut Vec<(LinkId, Self)>) {
+        if !std::mem::replace(&mut self.is_stale, true) {
+            stale.push((id, *self));
+        }
     }
 
     /// Nothing if it has less room than `least`.
@@ -99,6 +108,8 @@ pub struct Records {
     records: HashMap<LinkId, Record>,
     /// For each requirement that some job has.
     indexes: Vec<Index>,
+    /// The stale records, as the indexes have them. A node changes several times between two searches.
+    stale: Vec<(LinkId, Record)>,
     total_promptness: f64,
 }
 
@@ -111,10 +122,11 @@ struct Index {
 
 impl Records {
     pub fn set_load(&mut self, id: LinkId, node: &Node) {
-        self.records.entry(id).or_insert_with(|| {
+        let record = self.records.entry(id).or_insert_with(|| {
             self.total_promptness += Record::new().promptness();
             Record::new()
         });
+        record.go_stale(id, &mut self.stale);
         let capacity = match node.busy() {
             _ if node.held >= node.slots => None,
             busy if busy < node.threads => Some(Capacity::IdleThread),
@@ -123,37 +135,46 @@ impl Records {
             busy if busy < 16 * node.threads => Some(Capacity::Pipeline),
             _ => None,
         };
-        self.update(id, |record| {
-            (record.capacity, record.offer, record.reserved, record.fetches) =
-                (capacity, node.offer, node.reserved, node.fetches)
-        });
+        (record.capacity, record.offer, record.reserved, record.fetches) =
+            (capacity, node.offer, node.reserved, node.fetches);
     }
 
     pub fn remove(&mut self, id: LinkId) {
         self.update(id, |record| record.capacity = None);
+        self.reindex();
         self.total_promptness -= self.records.remove(&id).map_or(0.0, |record| record.promptness());
     }
 
     pub fn update(&mut self, id: LinkId, change: impl FnOnce(&mut Record)) {
         let Some(record) = self.records.get_mut(&id) else { return };
-        let was = *record;
+        record.go_stale(id, &mut self.stale);
+        let promptness = record.promptness();
         change(record);
-        self.total_promptness += record.promptness() - was.promptness();
-        for &mut Index { requirement, least, ref mut nodes } in &mut self.indexes {
-            let (before, after) = (was.rank(requirement, least), record.rank(requirement, least));
-            if after != before {
-                if let Some(rank) = before {
-                    nodes.remove(&(rank, id));
-                }
-                if let Some(rank) = after {
-                    nodes.insert((rank, id));
+        self.total_promptness += record.promptness() - promptness;
+    }
+
+    fn reindex(&mut self) {
+        while let Some((id, was)) = self.stale.pop() {
+            let Some(record) = self.records.get_mut(&id) else { continue };
+            record.is_stale = false;
+            for &mut Index { requirement, least, ref mut nodes } in &mut self.indexes {
+                let (before, after) = (was.rank(requirement, least), record.rank(requirement, least));
+                if after != before {
+                    if let Some(rank) = before {
+                        nodes.remove(&(rank, id));
+                    }
+                    if let Some(rank) = after {
+                        nodes.insert((rank, id));
+                    }
                 }
             }
         }
     }
 
-    /// Keeps an index of the nodes that have at least this room for this requirement, until `forget`.
+    /// Keeps an index of the nodes that have at least this room for this requirement, until `forget`. It must come
+    /// before each search.
     pub fn watch(&mut self, requirement: Requirement, least: Capacity) {
+        self.reindex();
         if self.index(requirement).is_none_or(|index| index.least < least) {
             self.forget(requirement);
             let ranked = self.records.iter().filter_map(|(&id, record)| Some((record.rank(requirement, least)?, id)));
