@@ -297,7 +297,7 @@ impl ServerHandle {
         self.send(ClientToServer::Cancel(job));
         loop {
             match self.next() {
-                Ok(ServerToClient::Stopped(status)) => return Ok(status),
+                Ok(ServerToClient::Stopped(status)) => return Ok(*status),
                 // A wrapper such as `timeout` repeats the terminal's interrupt.
                 Ok(_) | Err(RequestError::Interrupted | RequestError::Source(_)) => {}
                 Err(error) => return Err(error),

@@ -156,7 +156,7 @@ impl Role for ServerActor {
                 FileAnswer::Sees(origin::sight(Some(&origin), directory.as_path()))
             }),
             Effect::Mirror { client, folder, request, state } => {
-                self.answer(client, context.address(), move || Mirror::of(&folder).answer(request, state))
+                self.answer(client, context.address(), move || Mirror::of(&folder).answer(*request, state))
             }
             Effect::Store(request) => self.store(request),
             Effect::StorePiece(client, write) => {

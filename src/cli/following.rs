@@ -116,12 +116,12 @@ impl<'a> Following<'a> {
 
     fn on_message(&mut self, message: ServerToClient) -> Result<(), FollowError> {
         match message {
-            ServerToClient::Progress(JobStatus { hindrance: Some(hindrance @ Hindrance::NoTakers(_)), .. })
-                if self.is_local =>
-            {
-                return Err(FollowError::Hopeless(hindrance));
-            }
-            ServerToClient::Progress(status) => self.progress.show(self.status.insert(status)),
+            ServerToClient::Progress(status) => match status.hindrance {
+                Some(hindrance @ Hindrance::NoTakers(_)) if self.is_local => {
+                    return Err(FollowError::Hopeless(hindrance));
+                }
+                _ => self.progress.show(self.status.insert(*status)),
+            },
             ServerToClient::Chunk(Chunk { stream: Stream::Output, bytes }) => self.chunk = io::Cursor::new(bytes),
             ServerToClient::Chunk(Chunk { stream: Stream::Errors, bytes }) => {
                 let _ = self.progress.make_way(&bytes, Whither::WithTheLog, || io::stderr().write_all(&bytes));

@@ -171,7 +171,7 @@ impl Mirror {
                 at.entry = list.stream_position()?;
             }
         }
-        Ok(if cost == 0 { FileAnswer::Stored } else { FileAnswer::Returned(home, fragments, at) })
+        Ok(if cost == 0 { FileAnswer::Stored } else { FileAnswer::Returned(home.into(), fragments, at) })
     }
 
     /// Returns the offset to go on from, or zero at the file's end.

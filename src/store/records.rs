@@ -99,7 +99,7 @@ pub enum Entry {
     Retried {
         id: RetryId,
         at: Time,
-        changes: Changes,
+        changes: Box<Changes>,
         result: Option<Blob>,
     },
     Timeline {

@@ -53,7 +53,7 @@ pub enum Effect {
     Mirror {
         client: LinkId,
         folder: BytePath,
-        request: FileRequest,
+        request: Box<FileRequest>,
         state: JobState,
     },
 }
@@ -76,5 +76,5 @@ pub enum Reader {
     /// The number tells a client's follower from an earlier one.
     Follower(LinkId, u64),
     /// With the page that the bytes are for.
-    Log(LinkId, LogPage, Stream),
+    Log(LinkId, Box<LogPage>, Stream),
 }

@@ -105,7 +105,7 @@ impl Follower {
             return None;
         }
         self.told = Some(status.clone());
-        Some(self.send(ServerToClient::Progress(status)))
+        Some(self.send(ServerToClient::Progress(status.into())))
     }
 
     /// Nothing while it waits for credit, a read or the job. `Ended` is the last step.
@@ -149,7 +149,7 @@ impl Follower {
         place.stream = Stream::Output;
         let result = view.ended.and_then(|ended| ended.result);
         if let Some(results) = view.results.filter(|results| result.is_none() && results.spec.reduce().is_none()) {
-            while let Some(&result) = results.in_delivery_order(place.next_output).filter(|_| bytes < CHUNK as u64) {
+            while let Some(result) = results.in_delivery_order(place.next_output).filter(|_| bytes < CHUNK as u64) {
                 match result {
                     MapResult::Open if view.ended.is_none() => break,
                     MapResult::Open | MapResult::Failed => {}

@@ -15,6 +15,8 @@ pub const NODES_LOST: usize = 10;
 
 #[derive(Default)]
 pub struct History {
+    /// Its input's, which is far away in memory.
+    pub size: u64,
     /// The attempts that may yet win it.
     pub live: SmallVec<[Live; 1]>,
     pub setbacks: Vec<Setback>,

@@ -110,7 +110,7 @@ impl Job {
             left_running: false,
             results,
         };
-        job.queue_open((0..job.results.maps.len() as u32).map(TaskId));
+        job.queue_open((0..job.results.inputs.len() as u32).map(TaskId));
         if job.results.completed > 0 {
             job.verify();
         }
@@ -241,7 +241,7 @@ impl Job {
             self.store.note(Entry::Started(vec![task]));
         }
         self.rate.on_started(since);
-        self.stage.start(demand, task, Live { attempt, node, since, pace: Pace::Normal })
+        self.stage.start(demand, task, self.size(task), Live { attempt, node, since, pace: Pace::Normal })
     }
 
     /// Returns the node's place among the tallies, and whether it has yet to hear of the job.
@@ -311,20 +311,21 @@ impl Job {
         self.reconsider(task, cluster);
     }
 
-    /// Returns how many tasks it completed.
-    pub fn on_report(&mut self, attempt: AttemptId, node: LinkId, report: &Report, cluster: Cluster) -> usize {
+    /// Returns how many tasks it completed, and their size.
+    pub fn on_report(&mut self, attempt: AttemptId, node: LinkId, report: &Report, cluster: Cluster) -> (usize, u64) {
         let mut completed = Vec::with_capacity(report.outcomes.len());
-        let (mut count, mut started, mut previous) = (0, cluster.now.saturating_sub(report.took), None);
+        let (mut count, mut bytes, mut started, mut previous) =
+            (0, 0u64, cluster.now.saturating_sub(report.took), None);
         for (outcome, tails) in report.split() {
             if let Some(Ok(took)) = previous.replace(outcome.seconds).map(Duration::try_from_secs_f32) {
                 started = started.saturating_add(took).min(cluster.now);
             }
             if let Some(history) = self.stage.history(outcome.task).filter(|history| history.is_with(attempt)) {
-                let attempts = self.results.attempts(outcome.task) + history.attempts;
+                let (attempts, size) = (self.results.attempts(outcome.task) + history.attempts, history.size);
                 let ended = self.keep(attempt, outcome, tails, (attempts, started));
                 match &outcome.error {
                     None => {
-                        count += 1;
+                        (count, bytes) = (count + 1, bytes.saturating_add(size));
                         completed.extend(self.complete(attempt, node, ended, cluster));
                     }
                     Some(error) => self.on_error(attempt, node, ended, error, cluster),
@@ -337,7 +338,7 @@ impl Job {
         if !completed.is_empty() {
             self.note_done(cluster.name_of(node), completed);
         }
-        count
+        (count, bytes)
     }
 
     fn note_done(&mut self, node: String, tasks: Vec<Completed>) {
@@ -491,7 +492,7 @@ impl Job {
     }
 
     pub fn on_noted(&mut self, entries: Vec<Entry>) {
-        let (known, mut reopened) = (self.results.maps.len() as u32, Vec::new());
+        let (known, mut reopened) = (self.results.inputs.len() as u32, Vec::new());
         for entry in entries {
             match &entry {
                 Entry::Damaged(tasks) => {
@@ -507,7 +508,7 @@ impl Job {
             self.results.apply(entry);
         }
         if self.stop.is_none() {
-            self.queue_open(reopened.into_iter().chain((known..self.results.maps.len() as u32).map(TaskId)));
+            self.queue_open(reopened.into_iter().chain((known..self.results.inputs.len() as u32).map(TaskId)));
         }
     }
 
@@ -554,9 +555,8 @@ impl Job {
     }
 
     pub fn on_verified(&mut self, damaged: Result<Vec<(TaskId, Blob)>, String>) {
-        let is_current = |&(task, blob): &(TaskId, Blob)| {
-            self.results.maps.get(task.index()) == Some(&MapResult::Done { output: blob })
-        };
+        let is_current =
+            |&(task, blob): &(TaskId, Blob)| self.results.result(task) == Some(MapResult::Done { output: blob });
         match damaged.map(|damaged| Vec::from_iter(damaged.into_iter().filter(is_current).map(|(task, _)| task))) {
             _ if !self.is_verifying || self.stop.is_some() => {}
             Err(why) => self.stop(Stop::Failed(why)),

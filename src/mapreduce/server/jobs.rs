@@ -275,7 +275,7 @@ impl Jobs {
             _ => self.check_room()?,
         }
         let result = ended.result.filter(|_| ended.summary.status.label.ranks && !ended.is_unreadable);
-        self.ask(Request::Reopen(job, Entry::Retried { id, at: self.now, changes, result }));
+        self.ask(Request::Reopen(job, Entry::Retried { id, at: self.now, changes: changes.into(), result }));
         if let Some(before) = self.ended.remove(job) {
             self.passing.insert(job, Passage::Reopening { before, is_cancelled: false });
         }

@@ -97,7 +97,12 @@ impl Server {
             }
             ClientToServer::Files(job, request) => {
                 let state = self.jobs.ended(job).map_or(JobState::Running, |it| it.summary.status.state);
-                self.effects.push(Effect::Mirror { client, folder: self.jobs.folder(job), request, state });
+                self.effects.push(Effect::Mirror {
+                    client,
+                    folder: self.jobs.folder(job),
+                    request: request.into(),
+                    state,
+                });
                 return Ok(());
             }
             ClientToServer::Inputs(page) => {
@@ -216,7 +221,7 @@ impl Server {
                 let wanted = running.and_then(|job| job.wants_inputs(self.jobs.scheduler.nodes()));
                 wanted.filter(|&offset| Some(offset) != asked).map(ServerToClient::More)
             }
-            Awaited::End => ended.map(|ended| ServerToClient::Stopped(ended.summary.status.clone())),
+            Awaited::End => ended.map(|ended| ServerToClient::Stopped(ended.summary.status.clone().into())),
             Awaited::Tasks { from, without_done } => {
                 self.task_table(id).map(|table| ServerToClient::Tasks(table.page(from, without_done)))
             }
@@ -229,7 +234,7 @@ impl Server {
                 match table.log(task, from, last).ok_or(Refusal::NoSuchTask(id, task.number()))? {
                     (page, None) => Some(ServerToClient::Log(page)),
                     (page, Some((stream, extent))) => {
-                        let (reader, folder) = (Reader::Log(client, page, stream), table.results.folder.clone());
+                        let (reader, folder) = (Reader::Log(client, page.into(), stream), table.results.folder.clone());
                         return Ok(Some(Effect::Read { reader, folder, extents: vec![extent] }));
                     }
                 }
@@ -476,7 +481,7 @@ impl Machine for Server {
             Event::Read(Reader::Follower(client, number), read) => {
                 self.or_refuse(client, |it| it.on_read(client, number, read))
             }
-            Event::Read(Reader::Log(client, page, stream), read) => self.on_log_read(client, page, stream, read),
+            Event::Read(Reader::Log(client, page, stream), read) => self.on_log_read(client, *page, stream, read),
             Event::Read(Reader::Task(attempt), read) => self.jobs.scheduler.on_read(attempt, read),
             Event::Store(reply) => self.on_reply(reply),
             Event::Landed(job, task, landed) => self.jobs.scheduler.update(job, |job| job.on_landed(task, landed)),

@@ -13,16 +13,20 @@ use crate::store::records::{Blob, Completed, Entry, FileName};
 use crate::work::path::BytePath;
 use crate::work::process::Usage;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum MapResult {
+    #[default]
     Open,
-    Done { output: Blob },
+    Done {
+        output: Blob,
+    },
     Failed,
 }
 
-/// A task's latest attempt that ended. It is small for a ranking, which may have millions.
+/// A task's result, and its latest attempt that ended. It is small for a ranking, which may have millions.
 #[derive(Clone, Copy, Default)]
-struct Detail {
+struct Map {
+    result: MapResult,
     /// In microseconds.
     started: u64,
     seconds: f32,
@@ -54,8 +58,7 @@ pub struct Results {
     pub inputs: Vec<Input>,
     pub is_sealed: bool,
     /// One for each input.
-    pub maps: Vec<MapResult>,
-    details: Vec<Detail>,
+    maps: Vec<Map>,
     /// It goes only as far as it must.
     more: Vec<Option<Box<More>>>,
     /// The tasks that are done, in the order in which they were.
@@ -97,7 +100,6 @@ impl Results {
             inputs: Vec::new(),
             is_sealed: false,
             maps: Vec::new(),
-            details: Vec::new(),
             more: Vec::new(),
             finishing_order: Vec::new(),
             completed: 0,
@@ -118,14 +120,13 @@ impl Results {
             Entry::Submitted { .. } | Entry::Started(_) => {}
             Entry::Inputs(inputs) => {
                 self.inputs.extend(inputs);
-                self.maps.resize(self.inputs.len(), MapResult::Open);
-                self.details.resize(self.inputs.len(), Detail::default());
+                self.maps.resize(self.inputs.len(), Map::default());
             }
             Entry::Sealed => self.is_sealed = true,
             Entry::Done { node, tasks } => {
                 let node = self.tallies.index_of(&node);
                 for done in tasks {
-                    if matches!(self.maps.get(done.task.index()), Some(MapResult::Open | MapResult::Failed)) {
+                    if matches!(self.result(done.task), Some(MapResult::Open | MapResult::Failed)) {
                         self.finishing_order.push(done.task);
                     }
                     self.record(&done, node, MapResult::Done { output: done.output });
@@ -174,7 +175,7 @@ impl Results {
             self.set(task, MapResult::Open);
         }
         if self.finishing_order.len() > self.completed {
-            self.finishing_order.retain(|task| self.maps.get(task.index()) != Some(&MapResult::Open));
+            self.finishing_order.retain(|task| self.maps[task.index()].result != MapResult::Open);
         }
     }
 
@@ -205,7 +206,7 @@ impl Results {
     fn record(&mut self, &Completed { task, output, errors, run, .. }: &Completed, node: usize, result: MapResult) {
         self.set(task, MapResult::Open);
         self.reserve(output);
-        let Some(detail) = self.details.get_mut(task.index()) else { return };
+        let Some(map) = self.maps.get_mut(task.index()) else { return };
         let failed_output = if result == MapResult::Failed { output } else { Blob::default() };
         let has_more = run.usage.is_some() || !failed_output.is_empty() || !errors.is_empty();
         if has_more && self.more.len() <= task.index() {
@@ -214,7 +215,8 @@ impl Results {
         if let Some(more) = self.more.get_mut(task.index()) {
             *more = has_more.then(|| Box::new(More { usage: run.usage, failed_output, errors }));
         }
-        *detail = Detail {
+        *map = Map {
+            result: MapResult::Open,
             started: run.started.as_micros() as u64,
             seconds: run.seconds,
             attempts: run.attempts,
@@ -225,14 +227,12 @@ impl Results {
 
     /// The one way to change a map's result, so that the counts follow it.
     fn set(&mut self, task: TaskId, result: MapResult) {
-        let (Some(slot), Some(detail)) = (self.maps.get_mut(task.index()), self.details.get(task.index())) else {
-            return;
-        };
-        match std::mem::replace(slot, result) {
+        let Some(map) = self.maps.get_mut(task.index()) else { return };
+        match std::mem::replace(&mut map.result, result) {
             MapResult::Open => {}
             MapResult::Done { .. } => {
                 self.completed -= 1;
-                self.tallies.all[detail.node as usize].completed -= 1;
+                self.tallies.all[map.node as usize].completed -= 1;
             }
             MapResult::Failed => self.failed -= 1,
         }
@@ -240,7 +240,7 @@ impl Results {
             MapResult::Open => {}
             MapResult::Done { .. } => {
                 self.completed += 1;
-                self.tallies.all[detail.node as usize].completed += 1;
+                self.tallies.all[map.node as usize].completed += 1;
             }
             MapResult::Failed => self.failed += 1,
         }
@@ -248,16 +248,16 @@ impl Results {
 
     /// How many attempts the journal knows of.
     pub fn attempts(&self, task: TaskId) -> u32 {
-        self.details.get(task.index()).map_or(0, |detail| detail.attempts)
+        self.maps.get(task.index()).map_or(0, |map| map.attempts)
     }
 
     /// The task's latest attempt that the journal has, with its node's name.
     pub fn latest(&self, task: TaskId) -> Option<(&str, Completed)> {
-        let &Detail { started, seconds, attempts, node } =
-            self.details.get(task.index()).filter(|it| it.attempts > 0)?;
+        let &Map { result, started, seconds, attempts, node } =
+            self.maps.get(task.index()).filter(|it| it.attempts > 0)?;
         let more = self.more.get(task.index()).and_then(Option::as_deref);
         let More { usage, failed_output, errors } = more.copied().unwrap_or_default();
-        let output = if let MapResult::Done { output } = self.maps[task.index()] { output } else { failed_output };
+        let output = if let MapResult::Done { output } = result { output } else { failed_output };
         let run = TaskRun { attempts, started: Time::from_micros(started), seconds, usage };
         Some((&self.tallies.all[node as usize].name, Completed { output, errors, run, ..Completed::bare(task) }))
     }
@@ -275,16 +275,21 @@ impl Results {
         }
     }
 
+    /// Nothing if there is no such map task.
+    pub fn result(&self, task: TaskId) -> Option<MapResult> {
+        self.maps.get(task.index()).map(|map| map.result)
+    }
+
     pub fn is_open(&self, task: TaskId) -> bool {
-        self.maps.get(task.index()) == Some(&MapResult::Open)
+        matches!(self.result(task), Some(MapResult::Open))
     }
 
     pub fn has_open_maps(&self) -> bool {
         self.completed + self.failed < self.maps.len()
     }
 
-    pub fn in_delivery_order(&self, place: usize) -> Option<&MapResult> {
-        self.maps.get(if self.spec.is_unordered { self.finishing_order.get(place)?.index() } else { place })
+    pub fn in_delivery_order(&self, place: usize) -> Option<MapResult> {
+        self.result(if self.spec.is_unordered { *self.finishing_order.get(place)? } else { TaskId(place as u32) })
     }
 
     /// In input order, without the empty ones.
@@ -294,7 +299,7 @@ impl Results {
 
     /// Nothing if it is empty.
     pub fn output(&self, task: TaskId) -> Option<Blob> {
-        match *self.maps.get(task.index())? {
+        match self.result(task)? {
             MapResult::Done { output } if !output.is_empty() => Some(output),
             _ => None,
         }

@@ -3,10 +3,11 @@
 //! Each handler here records what happened, tells the job and the policy, and ends with `follow_up`.
 //! What a task needs is its job's to say, and who gets it the policy's.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use super::attempts::{Attempt, Load, Share};
 use super::cluster::Cluster;
@@ -14,7 +15,7 @@ use super::effect::{Effect, Newcomers};
 use super::history::Pace;
 use super::job::{Interruption, Job, Manner};
 use super::nodes::{Nodes, Requirement};
-use super::policy::{Measurement, News, Placement, Policy, Standing, weight};
+use super::policy::{Measurement, News, Placement, Policy, Standing, total_weight, weight};
 use super::remains::Remains;
 use super::results::Results;
 use super::stage::StageKind;
@@ -38,7 +39,7 @@ pub struct Scheduler {
     now: Time,
     nodes: Nodes,
     jobs: BTreeMap<JobId, Running>,
-    attempts: HashMap<AttemptId, Attempt>,
+    attempts: IndexMap<AttemptId, Attempt, RandomState>,
     last_attempt: AttemptId,
     turns: Turns,
     stopping: Stopping,
@@ -350,11 +351,11 @@ impl Scheduler {
         let reported = report.split().map(|(outcome, _)| outcome.task);
         let Some((node, share)) = self.close(id, reported, Ending::Reported(report)) else { return };
         let Some(Running { job, .. }) = self.jobs.get_mut(&job_id) else { return };
-        let completed = job.on_report(id, node, report, Cluster { now: self.now, nodes: &self.nodes });
+        let (completed, bytes) = job.on_report(id, node, report, Cluster { now: self.now, nodes: &self.nodes });
         // A task that failed, or was withdrawn, took an unknown part of the time.
         let measured = (!is_reduce && completed > 0 && completed == report.outcomes.len()).then(|| Measurement {
             tasks: completed,
-            weight: share.all().map(|task| weight(job.size(task))).sum(),
+            weight: total_weight(completed, bytes),
             took: report.took,
         });
         self.policy.on_news(job_id, node, News::Finished { prompt: share.prompt.len(), measured }, self.now);
@@ -524,7 +525,7 @@ impl Scheduler {
             self.turns.wake_waiting(WOKEN);
         }
         if attempt.held() == 0 {
-            entry.remove();
+            entry.swap_remove();
         }
         if let Some(next) = next.and_then(|next| self.attempts.get_mut(&next)) {
             next.began = self.now;
@@ -543,7 +544,6 @@ impl Scheduler {
                 self.straggle(job, id, tasks, Pace::Overdue);
             }
         }
-        self.attempts.shrink_to(4 * self.attempts.len());
         self.stopping.review(self.now);
         self.review_jobs();
     }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::history::{History, Live, Need, Pace, Setback};
 use super::job_nodes::Takers;
@@ -20,7 +21,7 @@ pub struct Stage {
     pub kind: StageKind,
     pub rules: Rules,
     /// Of the tasks that have been tried.
-    histories: HashMap<TaskId, History>,
+    histories: IndexMap<TaskId, History, RandomState>,
     queues: Queues,
     quarantine: BTreeSet<(Time, TaskId)>,
     /// Tasks that the job has yet to record as failed.
@@ -72,9 +73,9 @@ impl Stage {
     }
 
     /// Gives the task that `peek` found to an attempt. Returns how many others it has.
-    pub fn start(&mut self, demand: &Demand, task: TaskId, live: Live) -> usize {
+    pub fn start(&mut self, demand: &Demand, task: TaskId, size: u64, live: Live) -> usize {
         self.queues.pop(demand);
-        let history = self.histories.entry(task).or_default();
+        let history = self.histories.entry(task).or_insert_with(|| History { size, ..History::default() });
         self.running += usize::from(history.live.is_empty());
         history.live.push(live);
         history.attempts += 1;
@@ -151,7 +152,7 @@ impl Stage {
 
     /// Forgets a task, which has its result or has failed for good. Nothing if that was done already.
     pub fn decide(&mut self, task: TaskId) -> Option<History> {
-        let history = self.histories.remove(&task)?;
+        let history = self.histories.swap_remove(&task)?;
         self.undecided -= 1;
         self.running -= usize::from(!history.live.is_empty());
         Some(history)

@@ -28,7 +28,7 @@ impl TaskTable<'_> {
     /// With the task's latest attempt, which may still be going, and its node.
     fn state(&self, task: TaskId) -> (TaskState, Option<(String, Completed)>) {
         let recorded = || self.results.latest(task).map(|(node, attempt)| (node.into(), attempt));
-        match self.results.maps[task.index()] {
+        match self.results.result(task).unwrap_or_default() {
             MapResult::Done { .. } => return (TaskState::Done, recorded()),
             MapResult::Failed => return (TaskState::Failed, recorded()),
             MapResult::Open => {}
@@ -51,9 +51,10 @@ impl TaskTable<'_> {
     }
 
     pub fn page(&self, from: TaskId, without_done: bool) -> TaskPage {
-        let Results { maps, inputs, spec, .. } = self.results;
-        let is_wanted = |task: &TaskId| !(without_done && matches!(maps[task.index()], MapResult::Done { .. }));
-        let mut tasks = Vec::from_iter((from.0..maps.len() as u32).map(TaskId).filter(is_wanted).take(PAGE));
+        let Results { inputs, spec, .. } = self.results;
+        let is_wanted =
+            |&task: &TaskId| !(without_done && matches!(self.results.result(task), Some(MapResult::Done { .. })));
+        let mut tasks = Vec::from_iter((from.0..inputs.len() as u32).map(TaskId).filter(is_wanted).take(PAGE));
         tasks.truncate(page_length(tasks.iter().map(|task| &inputs[task.index()])));
         let rows = tasks.into_iter().map(|task| self.row(task, inputs[task.index()].clone())).collect();
         TaskPage { spec: (from == TaskId(0)).then(|| spec.clone()), rows }
@@ -102,7 +103,7 @@ impl TaskTable<'_> {
         LogCursor(mut cursor): LogCursor,
         last: u64,
     ) -> Option<(LogPage, Option<(Stream, Extent)>)> {
-        self.results.maps.get(task.index())?;
+        self.results.result(task)?;
         let (state, latest) = self.state(task);
         let Completed { mut output, errors, .. } = latest.map_or(Completed::bare(task), |(_, attempt)| attempt);
         let lacks_output = self.is_reduced && !std::mem::take(&mut output).is_empty();

@@ -117,7 +117,7 @@ pub enum ServerToClient {
     Tasks(TaskPage),
     Log(LogPage),
     /// The job has ended, perhaps by itself.
-    Stopped(JobStatus),
+    Stopped(Box<JobStatus>),
     Status(ClusterStatus),
     Overview(Box<Overview>),
     Detail(Box<JobDetail>),
@@ -126,7 +126,7 @@ pub enum ServerToClient {
     Files(FileAnswer),
     Refused(String),
 
-    Progress(JobStatus),
+    Progress(Box<JobStatus>),
     Chunk(Chunk),
     Failed(Failure),
     Timeline(Vec<Trace>),

@@ -185,7 +185,7 @@ pub enum FileAnswer {
     /// For each path of the probe.
     Lacks(Vec<bool>),
     Stored,
-    Returned(Home, Vec<Fragment>, ReturnCursor),
+    Returned(Box<Home>, Vec<Fragment>, ReturnCursor),
     Failed(String),
 }
 

@@ -75,7 +75,7 @@ impl From<&records::Entry> for Entry {
             E::ReduceErrors(errors) => Self::ReduceErrors((*errors).into()),
             E::Damaged(tasks) => Self::Damaged(numbers(tasks)),
             E::Retried { id, at, changes, result } => {
-                Self::Retried { id: id.0, at: *at, changes: changes.clone().into(), result: result.map(Into::into) }
+                Self::Retried { id: id.0, at: *at, changes: (**changes).clone().into(), result: result.map(Into::into) }
             }
             E::Timeline { offset, traces } => {
                 Self::Timeline { offset: *offset, traces: convert(traces.iter().copied()) }
@@ -96,9 +96,12 @@ impl From<Entry> for records::Entry {
             Entry::Failed { node, error, attempt } => Self::Failed { node, error, attempt: Box::new(attempt.into()) },
             Entry::ReduceErrors(errors) => Self::ReduceErrors(errors.into()),
             Entry::Damaged(tasks) => Self::Damaged(ids(tasks)),
-            Entry::Retried { id, at, changes, result } => {
-                Self::Retried { id: live::RetryId(id), at, changes: changes.into(), result: result.map(Into::into) }
-            }
+            Entry::Retried { id, at, changes, result } => Self::Retried {
+                id: live::RetryId(id),
+                at,
+                changes: Box::new(changes.into()),
+                result: result.map(Into::into),
+            },
             Entry::Timeline { offset, traces } => Self::Timeline { offset, traces: convert(traces) },
         }
     }

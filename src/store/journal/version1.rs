@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 use super::format;
 use crate::messages::cbor;
-use crate::messages::mapreduce::{self as live, Changes, Checksum, Input, JobId, JobSpec, JobState, RetryId, TaskId};
+use crate::messages::mapreduce::{self as live, Checksum, Input, JobId, JobSpec, JobState, RetryId, TaskId};
 use crate::store::blobs::BlobReader;
 use crate::store::errors::cannot;
 use crate::store::records::{self, Blob, Completed, EndedJob, Extent, FileName};
@@ -142,7 +142,7 @@ impl Job {
                 records::Entry::Failed { node, error, attempt: Completed::bare(TaskId(task)).into() }
             }
             Entry::Retried { at } => {
-                records::Entry::Retried { id: RetryId(0), at, changes: Changes::default(), result: None }
+                records::Entry::Retried { id: RetryId(0), at, changes: Box::default(), result: None }
             }
             Entry::Ended(ended) => {
                 let EndedSummary::Ended(summary) = cbor::read(row)?;

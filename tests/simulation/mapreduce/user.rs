@@ -99,7 +99,7 @@ impl<'a> User<'a> {
                 }
             }
             Ok(ServerToClient::Stopped(_)) => self.is_cancelling = false,
-            Ok(ServerToClient::Progress(status)) => self.progress = Some(status),
+            Ok(ServerToClient::Progress(status)) => self.progress = Some(*status),
             Ok(ServerToClient::Chunk(Chunk { stream: Stream::Output, bytes })) => self.seen.output.extend(bytes),
             Ok(ServerToClient::Chunk(Chunk { stream: Stream::Errors, bytes })) => self.seen.errors.extend(bytes),
             Ok(ServerToClient::Failed(failure)) => self.seen.failures.push(failure),

@@ -10,7 +10,11 @@ const LARGEST_ASSIGNMENT: usize = 1024;
 
 /// A task's cost is taken to be in proportion to this.
 pub fn weight(size: u64) -> f64 {
-    size as f64 + BYTES_A_FILE
+    total_weight(1, size)
+}
+
+pub fn total_weight(tasks: usize, bytes: u64) -> f64 {
+    bytes as f64 + tasks as f64 * BYTES_A_FILE
 }
 
 #[derive(Default)]

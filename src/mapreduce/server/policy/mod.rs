@@ -11,7 +11,7 @@ use std::fmt;
 
 use clap::ValueEnum;
 
-pub use cost::weight;
+pub use cost::{total_weight, weight};
 pub use interface::{Measurement, News, Placement, Policy, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
