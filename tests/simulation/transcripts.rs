@@ -247,8 +247,8 @@ fn under_load_balancing_a_rejected_task_moves_on_and_the_sort_is_given_a_file_fo
             → n2      Input #4 "1@n2 0@n1 "
             → n2      Input #4 ""
         n2 finishes #4
-            → n1      Release
             → n2      Release
+            → n1      Release
             → client  Chunk "2@n2 "
             → client  Ended: done
     "#;

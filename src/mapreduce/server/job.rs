@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use super::attempts::{Attempt, Share};
 use super::cluster::Cluster;
-use super::effect::Newcomers;
 use super::feed::ReadError;
 use super::history::{History, Live, NODES_LOST, Pace, Setback, SetbackKind};
 use super::intake::Intake;
 use super::job_nodes::{Exclusion, JobNodes, Takers};
 use super::job_store::JobStore;
-use super::nodes::{Node, Nodes, Requirement};
+use super::mistakes;
+use super::nodes::{Nodes, Requirement};
 use super::portion::Portion;
 use super::queue::Demand;
 use super::rate::Rate;
@@ -32,8 +32,6 @@ use crate::store::records::{Blob, Completed, Entry, FileName, Returned};
 use crate::work::piece::Kept;
 use crate::work::{Fingerprint, TaskError};
 
-/// A line that has not once run, in this many tasks, has a mistake in it.
-const NEVER_RUN: usize = 100;
 const MOST_REPAIRS: u32 = 5;
 
 /// What the policy and the server ask of every job.
@@ -263,9 +261,9 @@ impl Job {
         if let Some(input) = self.results.inputs.get(task.index()) {
             return (Payload::Input(input.clone()), Intake::of_map(task, input).map(Box::new));
         }
-        let share = &self.shares()[self.reducer(task)];
-        let intake = Intake::of_portion(share.clone(), self.results.spec.has_output_header);
-        (reduction::payload(share, &self.results), Some(intake.into()))
+        let portion = &self.portions()[self.reducer(task)];
+        let intake = Intake::of_portion(portion.clone(), self.results.spec.has_output_header);
+        (reduction::payload(portion, &self.results), Some(intake.into()))
     }
 
     pub fn on_chunk(&mut self, attempt: AttemptId, task: TaskId, chunk: Chunk) {
@@ -350,7 +348,7 @@ impl Job {
 
     fn note_failed(&mut self, node: String, why: String, attempt: Completed) {
         if self.is_reduce(attempt.task) {
-            let step = match self.shares().len() {
+            let step = match self.portions().len() {
                 count @ 2.. => format!("reducer {} of {count}", self.reducer(attempt.task) + 1),
                 _ => "the sort or reduce step".into(),
             };
@@ -583,22 +581,22 @@ impl Job {
         task.index() - self.results.inputs.len()
     }
 
-    fn shares(&self) -> &[Arc<Portion>] {
-        self.reduction.as_ref().map_or(&[], Reduction::shares)
+    fn portions(&self) -> &[Arc<Portion>] {
+        self.reduction.as_ref().map_or(&[], Reduction::portions)
     }
 
     fn reduce_by(&mut self, reduction: Reduction) {
         self.stage = Stage::new(StageKind::Reduce, self.results.spec.reduce_rules());
-        for reducer in 0..self.reduction.insert(reduction).shares().len() {
+        for reducer in 0..self.reduction.insert(reduction).portions().len() {
             self.stage.add(TaskId((self.results.inputs.len() + reducer) as u32), 0);
         }
         self.nodes.readmit_all();
     }
 
-    pub fn on_divided(&mut self, shares: Result<Vec<Vec<Blob>>, String>, now: Time) {
-        match shares {
+    pub fn on_divided(&mut self, portions: Result<Vec<Vec<Blob>>, String>, now: Time) {
+        match portions {
             _ if self.stop.is_some() || !matches!(self.reduction, Some(Reduction::Dividing)) => {}
-            Ok(shares) => self.reduce_by(Reduction::of_shares(shares.into_iter().map(Portion::Blobs))),
+            Ok(portions) => self.reduce_by(Reduction::of_portions(portions.into_iter().map(Portion::Blobs))),
             Err(why) => self.on_damage(&ReadError::Unreadable(why), now),
         }
     }
@@ -668,31 +666,10 @@ impl Job {
         if self.stop.is_some() || self.stage.undecided() == 0 {
             return None;
         }
-        if self.not_run >= NEVER_RUN && self.results.completed == 0 {
-            return Some(format!(
-                "a command of the line could not be found or executed in each of {NEVER_RUN} tasks, so the others were not started"
-            ));
+        match mistakes::in_line(self.not_run, self.results.completed) {
+            None if self.stage.running() == 0 => mistakes::in_nodes(&self.nodes, cluster),
+            mistake => mistake,
         }
-        if self.stage.running() > 0 || self.takers(cluster.nodes).count() > 0 || cluster.nodes.may_return(cluster.now) {
-            return None;
-        }
-        let (is_final, mut mistake) = (cluster.nodes.newcomers == Newcomers::Never, None);
-        for (_, exclusion) in self.nodes.exclusions() {
-            match exclusion {
-                Exclusion::Struck(_) => return None,
-                Exclusion::Unfit(why) => mistake = Some(why.clone()),
-                Exclusion::Declined(why) if is_final => {
-                    mistake = Some(format!("every node has declined the job: {why}"))
-                }
-                Exclusion::Declined(_) => {}
-            }
-        }
-        let needs = self.nodes.requirement().needs;
-        let too_small =
-            |(_, node): (_, &Node)| Some(format!("{} {}", node.name, needs.shortfall(node.offer.resources)?));
-        let without_takers =
-            || cluster.nodes.iter().find_map(too_small).unwrap_or_else(|| "no host can be used".into());
-        mistake.or_else(|| is_final.then(without_takers))
     }
 
     /// The first reason stands.

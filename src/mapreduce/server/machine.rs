@@ -396,7 +396,7 @@ impl Server {
                 self.rewind_followers(id);
                 self.jobs.scheduler.update(id, |job| job.on_verified(damaged));
             }
-            Reply::Divided(_, shares) => self.jobs.scheduler.update(id, |job| job.on_divided(shares, self.now)),
+            Reply::Divided(_, portions) => self.jobs.scheduler.update(id, |job| job.on_divided(portions, self.now)),
             Reply::Joined(_, file, joined) => self.jobs.scheduler.update(id, |job| job.on_joined(file, joined)),
             Reply::Accepted(_, accepted) => self.jobs.on_accepted(id, accepted)?,
             Reply::Ended(ended) => self.jobs.on_ended(ended),

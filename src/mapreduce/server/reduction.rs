@@ -20,7 +20,7 @@ const MOST_PARTS: usize = 2_000_000;
 
 pub enum Reduction {
     Dividing,
-    Running { shares: Vec<Arc<Portion>>, outputs: Vec<Option<Blob>> },
+    Running { portions: Vec<Arc<Portion>>, outputs: Vec<Option<Blob>> },
     Joining(FileName),
 }
 
@@ -32,23 +32,23 @@ impl Reduction {
             Reduce::ByKey(Reducers::Count(count)) => count.get().into(),
             Reduce::AllInOrder => 1,
             // This is the order in which they were written.
-            Reduce::WhatThereIs => return Self::of_shares([Portion::Outputs(results.finishing_order.clone())]),
+            Reduce::WhatThereIs => return Self::of_portions([Portion::Outputs(results.finishing_order.clone())]),
         };
         let tasks = Vec::from_iter(results.outputs().map(|(task, _)| task));
         if let reducers @ 2.. = reducers.min(MOST_PARTS.checked_div(tasks.len()).unwrap_or(0)) {
             store.divide(results.outputs().map(|(_, blob)| blob).collect(), reducers);
             return Self::Dividing;
         }
-        Self::of_shares([Portion::Outputs(tasks)])
+        Self::of_portions([Portion::Outputs(tasks)])
     }
 
-    pub fn of_shares(shares: impl IntoIterator<Item = Portion>) -> Self {
-        let shares = Vec::from_iter(shares.into_iter().map(Arc::new));
-        Self::Running { outputs: vec![None; shares.len()], shares }
+    pub fn of_portions(portions: impl IntoIterator<Item = Portion>) -> Self {
+        let portions = Vec::from_iter(portions.into_iter().map(Arc::new));
+        Self::Running { outputs: vec![None; portions.len()], portions }
     }
 
-    pub fn shares(&self) -> &[Arc<Portion>] {
-        if let Self::Running { shares, .. } = self { shares } else { &[] }
+    pub fn portions(&self) -> &[Arc<Portion>] {
+        if let Self::Running { portions, .. } = self { portions } else { &[] }
     }
 
     /// Returns the job's result, if this is all of it.
@@ -68,9 +68,9 @@ impl Reduction {
     }
 }
 
-/// What a reducer is told of its share.
-pub fn payload(share: &Portion, results: &Results) -> Payload {
-    let blobs = share.blobs_from(0, results);
+/// What a reducer is told of its portion.
+pub fn payload(portion: &Portion, results: &Results) -> Payload {
+    let blobs = portion.blobs_from(0, results);
     if matches!(results.spec.reduce(), Some(Reduce::ByKey(_))) {
         return Payload::Runs(blobs.map(|blob| blob.checksum.length).collect());
     }

@@ -61,11 +61,17 @@ impl Stage {
 
     /// The first task that still has this demand. Those ahead of it are sent where they now belong.
     pub fn peek(&mut self, demand: &Demand, takers: Takers, now: Time) -> Option<TaskId> {
-        loop {
-            let task = self.queues.front(demand)?;
-            let need = || self.histories.get(&task).map(|history| history.need(&self.rules, takers, now));
-            if demand.is_fresh() || matches!(need(), Some(Need::Node(current)) if current == *demand) {
-                return Some(task);
+        if !demand.is_fresh() {
+            self.move_misplaced(demand, takers, now);
+        }
+        self.queues.front(demand)
+    }
+
+    fn move_misplaced(&mut self, demand: &Demand, takers: Takers, now: Time) {
+        while let Some(task) = self.queues.front(demand) {
+            let need = self.histories.get(&task).map(|history| history.need(&self.rules, takers, now));
+            if matches!(need, Some(Need::Node(current)) if current == *demand) {
+                return;
             }
             self.queues.pop(demand);
             self.reconsider(task, takers, now);

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use crate::messages::mapreduce::JobId;
 
@@ -16,7 +17,7 @@ type Rank = (usize, u64);
 /// A job's place in either line is left behind when its state changes, and is passed over when it comes up.
 #[derive(Default)]
 pub struct Turns {
-    jobs: HashMap<JobId, Turn>,
+    jobs: IndexMap<JobId, Turn, RandomState>,
     ready: BinaryHeap<Reverse<(Rank, JobId)>>,
     /// In the order in which they began to.
     waiting: VecDeque<(u64, JobId)>,
@@ -45,7 +46,7 @@ impl Turns {
     }
 
     pub fn remove(&mut self, job: JobId) {
-        self.jobs.remove(&job);
+        self.jobs.swap_remove(&job);
     }
 
     /// The job has queued tasks, and this claim on threads.
