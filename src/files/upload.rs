@@ -177,7 +177,7 @@ pub fn collect(ask: &Ask) -> Result<(), CollectError> {
         let directory = home.directory.as_path();
         let landing = match &mut landing {
             Some(landing) => landing,
-            None if !is_at_home(&home) => return Err(CollectError::Elsewhere(home.into())),
+            None if !is_at_home(&home) => return Err(CollectError::Elsewhere(home)),
             None => landing.insert(Landing::new(directory, false).map_err(cannot("use", directory))?),
         };
         errors.extend(fragments.into_iter().filter_map(|fragment| landing.take(fragment).err()));

@@ -4,7 +4,8 @@
 //! It always starts at the beginning, and passes over what the client says that it has.
 
 use super::feed::{Feed, ReadError};
-use super::results::{MapResult, Results};
+use super::map_record::MapResult;
+use super::results::Results;
 use crate::messages::mapreduce::{
     CHUNK, Checksum, Chunk, Failure, Interest, JobStatus, PAGE, Position, ServerToClient, Stream, Window,
 };

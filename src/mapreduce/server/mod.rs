@@ -62,6 +62,7 @@ mod job_nodes;
 mod job_store;
 mod jobs;
 mod machine;
+mod map_record;
 mod mistakes;
 mod nodes;
 mod policy;

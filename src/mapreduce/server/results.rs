@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::map_record::{MapRecord, MapResult};
 use crate::messages::Time;
 use crate::messages::mapreduce::{
     Changes, Failure, Input, JobSpec, LISTED, NodeTally, RECENT_TRACES, RetryId, TaskId, TaskRun, Trace,
@@ -13,29 +14,7 @@ use crate::store::records::{Blob, Completed, Entry, FileName};
 use crate::work::path::BytePath;
 use crate::work::process::Usage;
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum MapResult {
-    #[default]
-    Open,
-    Done {
-        output: Blob,
-    },
-    Failed,
-}
-
-/// A task's result, and its latest attempt that ended. It is small for a ranking, which may have millions.
-#[derive(Clone, Copy, Default)]
-struct Map {
-    result: MapResult,
-    /// In microseconds.
-    started: u64,
-    seconds: f32,
-    attempts: u32,
-    /// An index into the tallies.
-    node: u32,
-}
-
-/// The rest of that, which few tasks of a ranking have.
+/// What a [`MapRecord`] lacks of an attempt, since few tasks of a ranking have it.
 #[derive(Clone, Copy, Default)]
 struct More {
     usage: Option<Usage>,
@@ -58,7 +37,7 @@ pub struct Results {
     pub inputs: Vec<Input>,
     pub is_sealed: bool,
     /// One for each input.
-    maps: Vec<Map>,
+    maps: Vec<MapRecord>,
     /// It goes only as far as it must.
     more: Vec<Option<Box<More>>>,
     /// The tasks that are done, in the order in which they were.
@@ -118,9 +97,13 @@ impl Results {
     pub fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Submitted { .. } | Entry::Started(_) => {}
-            Entry::Inputs(inputs) => {
+            Entry::Inputs(mut inputs) => {
+                // A journal gives them back in one entry, which is too large to copy.
+                if self.inputs.is_empty() {
+                    std::mem::swap(&mut self.inputs, &mut inputs);
+                }
                 self.inputs.extend(inputs);
-                self.maps.resize(self.inputs.len(), Map::default());
+                self.maps.resize(self.inputs.len(), MapRecord::default());
             }
             Entry::Sealed => self.is_sealed = true,
             Entry::Done { node, tasks } => {
@@ -175,7 +158,7 @@ impl Results {
             self.set(task, MapResult::Open);
         }
         if self.finishing_order.len() > self.completed {
-            self.finishing_order.retain(|task| self.maps[task.index()].result != MapResult::Open);
+            self.finishing_order.retain(|task| self.maps[task.index()].result() != MapResult::Open);
         }
     }
 
@@ -215,20 +198,15 @@ impl Results {
         if let Some(more) = self.more.get_mut(task.index()) {
             *more = has_more.then(|| Box::new(More { usage: run.usage, failed_output, errors }));
         }
-        *map = Map {
-            result: MapResult::Open,
-            started: run.started.as_micros() as u64,
-            seconds: run.seconds,
-            attempts: run.attempts,
-            node: node as u32,
-        };
+        (map.started, map.seconds) = (run.started.as_micros() as u64, run.seconds);
+        (map.attempts, map.node) = (run.attempts, node as u32);
         self.set(task, result);
     }
 
     /// The one way to change a map's result, so that the counts follow it.
     fn set(&mut self, task: TaskId, result: MapResult) {
         let Some(map) = self.maps.get_mut(task.index()) else { return };
-        match std::mem::replace(&mut map.result, result) {
+        match map.result() {
             MapResult::Open => {}
             MapResult::Done { .. } => {
                 self.completed -= 1;
@@ -236,6 +214,7 @@ impl Results {
             }
             MapResult::Failed => self.failed -= 1,
         }
+        map.set_result(result);
         match result {
             MapResult::Open => {}
             MapResult::Done { .. } => {
@@ -253,11 +232,11 @@ impl Results {
 
     /// The task's latest attempt that the journal has, with its node's name.
     pub fn latest(&self, task: TaskId) -> Option<(&str, Completed)> {
-        let &Map { result, started, seconds, attempts, node } =
+        let map @ &MapRecord { started, seconds, attempts, node, .. } =
             self.maps.get(task.index()).filter(|it| it.attempts > 0)?;
         let more = self.more.get(task.index()).and_then(Option::as_deref);
         let More { usage, failed_output, errors } = more.copied().unwrap_or_default();
-        let output = if let MapResult::Done { output } = result { output } else { failed_output };
+        let output = if let MapResult::Done { output } = map.result() { output } else { failed_output };
         let run = TaskRun { attempts, started: Time::from_micros(started), seconds, usage };
         Some((&self.tallies.all[node as usize].name, Completed { output, errors, run, ..Completed::bare(task) }))
     }
@@ -277,7 +256,7 @@ impl Results {
 
     /// Nothing if there is no such map task.
     pub fn result(&self, task: TaskId) -> Option<MapResult> {
-        self.maps.get(task.index()).map(|map| map.result)
+        self.maps.get(task.index()).map(MapRecord::result)
     }
 
     pub fn is_open(&self, task: TaskId) -> bool {

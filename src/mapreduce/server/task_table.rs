@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::cluster::Cluster;
 use super::job::Job;
-use super::results::{MapResult, Results};
+use super::map_record::MapResult;
+use super::results::Results;
 use crate::messages::mapreduce::{
     CHUNK, Input, LISTED, Listing, LogCursor, LogPage, PAGE, Stream, TaskId, TaskPage, TaskRow, TaskRun, TaskState,
     page_length,

@@ -17,7 +17,7 @@ use crate::work::path::BytePath;
 /// The most inputs, or traces, in one message.
 pub const PAGE: usize = 4096;
 /// A page of inputs also ends once it has this many bytes of arguments.
-pub const PAGE_BYTES: usize = 1 << 20;
+pub const PAGE_BYTES: usize = 256 << 10;
 
 /// How many of these inputs make a page.
 pub fn page_length<'a>(inputs: impl Iterator<Item = &'a Input>) -> usize {

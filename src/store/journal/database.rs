@@ -207,13 +207,25 @@ impl Journal {
         })
     }
 
+    /// The pages of inputs come as one, where the first was.
     pub fn entries(&self, job: JobId) -> Result<Vec<Entry>, JournalError> {
         self.explained(|connection| {
             let mut query =
                 connection.prepare_cached("SELECT job, crc, body FROM job_entries WHERE job = ? ORDER BY id")?;
-            let mut entries = Vec::new();
+            let (mut entries, mut inputs, mut first_page) = (Vec::new(), Vec::new(), None);
             for more in query.query_and_then([job.0 as i64], |row| read(row, format::read_entries))? {
-                entries.extend(more?);
+                for entry in more? {
+                    match entry {
+                        Entry::Inputs(page) => {
+                            first_page.get_or_insert(entries.len());
+                            inputs.extend(page);
+                        }
+                        entry => entries.push(entry),
+                    }
+                }
+            }
+            if let Some(place) = first_page {
+                entries.insert(place, Entry::Inputs(inputs));
             }
             Ok(entries)
         })

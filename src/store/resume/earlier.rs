@@ -105,7 +105,7 @@ impl EarlierRuns {
         let (mut inputs, mut words) = (Vec::new(), Vec::new());
         for entry in entries {
             match entry {
-                Entry::Inputs(page) => inputs.push(page),
+                Entry::Inputs(all) => inputs = all,
                 Entry::Started(tasks) | Entry::Damaged(tasks) => {
                     words.extend(tasks.into_iter().map(|task| (task, None)))
                 }
@@ -116,7 +116,7 @@ impl EarlierRuns {
         }
         // A run that was stopped early may have millions of tasks that it never reached.
         let (reached, mut keys) = (words.iter().map(|(task, _)| task.index() + 1).max(), Keys::new(line.into()));
-        let inputs = inputs.iter().flat_map(|page| page.iter()).take(reached.unwrap_or(0));
+        let inputs = inputs.iter().take(reached.unwrap_or(0));
         let by_task = Vec::from_iter(inputs.map(|input| keys.next(input).1));
         for (task, result) in words {
             if let Some(&key) = by_task.get(task.index()) {
