@@ -98,10 +98,10 @@ impl Follower {
 
     /// Nothing if the client knows it already, or is not keeping up.
     pub fn progress(&mut self, status: JobStatus) -> Option<ServerToClient> {
-        let is_news = self
-            .told
-            .as_ref()
-            .is_none_or(|told| JobStatus { elapsed: status.elapsed, rate: status.rate, ..told.clone() } != status);
+        let is_news = self.told.as_mut().is_none_or(|told| {
+            (told.elapsed, told.rate) = (status.elapsed, status.rate);
+            *told != status
+        });
         if !is_news || !self.window.is_open() {
             return None;
         }

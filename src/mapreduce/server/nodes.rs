@@ -1,6 +1,6 @@
 //! The connected compute nodes, and how much each holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
@@ -45,6 +45,14 @@ impl Offer {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Reservation {
+    pub attempt: AttemptId,
+    pub since: Time,
+    /// Nothing while all its tasks are stalled.
+    pub resources: Resources,
+}
+
 pub struct Node {
     pub name: String,
     pub instance: u64,
@@ -52,8 +60,8 @@ pub struct Node {
     pub slots: usize,
     /// It is nothing once the node is draining.
     pub offer: Offer,
-    /// With when each began, and what it reserves.
-    pub attempts: BTreeMap<AttemptId, (Time, Resources)>,
+    /// Oldest first, which is the order of their ids, and mostly that in which they end.
+    pub attempts: VecDeque<Reservation>,
     /// The sum of those: for its attempts that are on a thread or queued for one.
     pub reserved: Resources,
     /// Those that came when its threads were all taken, and have not been given one since.
@@ -82,10 +90,16 @@ impl Node {
     /// the thread which this one no longer needs.
     pub fn follow(&mut self, id: AttemptId, attempt: &Attempt, before: Load) -> Option<AttemptId> {
         let (Load { held, is_busy }, was_full) = (attempt.load(), self.busy() >= self.threads);
-        let reserves = if is_busy { attempt.needs } else { Resources::default() };
-        let reserved =
-            if held == 0 { self.attempts.remove(&id) } else { self.attempts.insert(id, (attempt.since, reserves)) };
-        self.reserved = self.reserved - reserved.unwrap_or_default().1 + reserves;
+        let resources = if is_busy { attempt.needs } else { Resources::default() };
+        let released = match self.attempts.binary_search_by_key(&id, |it| it.attempt) {
+            Ok(place) if held == 0 => self.attempts.remove(place).map(|it| it.resources),
+            Ok(place) => Some(std::mem::replace(&mut self.attempts[place].resources, resources)),
+            Err(_) => {
+                self.attempts.push_back(Reservation { attempt: id, since: attempt.since, resources });
+                None
+            }
+        };
+        self.reserved = self.reserved - released.unwrap_or_default() + resources;
         self.held = self.held + held - before.held;
         match (before.is_busy, is_busy) {
             (false, true) if was_full => _ = self.queued.insert(id),
@@ -134,7 +148,7 @@ impl Nodes {
             threads: introduction.threads.get(),
             slots: introduction.slots.get(),
             offer: Offer { resources: introduction.offer(), commands: introduction.runs_commands },
-            attempts: BTreeMap::new(),
+            attempts: VecDeque::new(),
             reserved: Resources::default(),
             queued: BTreeSet::new(),
             held: 0,

@@ -14,7 +14,7 @@ use super::cluster::Cluster;
 use super::effect::{Effect, Newcomers};
 use super::history::Pace;
 use super::job::{Interruption, Job, Manner};
-use super::nodes::{Nodes, Requirement};
+use super::nodes::{Nodes, Requirement, Reservation};
 use super::policy::{Measurement, News, Placement, Policy, Standing, total_weight, weight};
 use super::remains::Remains;
 use super::results::Results;
@@ -268,11 +268,11 @@ impl Scheduler {
         let (attempts, mut threads) = (node.attempts.clone(), node.threads);
         self.nodes.expect_returns(self.now);
         self.on_draining(id);
-        for (attempt, (_, reserved)) in attempts {
+        for Reservation { attempt, resources, .. } in attempts {
             let Some(lost) = self.attempts.get(&attempt) else { continue };
             // The oldest attempts were the ones on its threads.
             let was_running = lost.is_busy() && threads > 0;
-            threads = threads.saturating_sub(reserved.cpus as usize);
+            threads = threads.saturating_sub(resources.cpus as usize);
             self.interrupt(attempt, lost.tasks(), Interruption::NodeLost { was_running });
         }
         self.stopping.on_lost(id, self.now);
@@ -426,16 +426,23 @@ impl Scheduler {
                 Some(placement) => {
                     self.turns.served(id);
                     self.assign(id, &placement);
-                    self.follow_up(id);
+                    if placement.takes_last_room {
+                        self.put_off(id);
+                    } else {
+                        self.follow_up(id);
+                    }
                     self.turns.wake_waiting(usize::from(self.jobs.len() > WOKEN));
                 }
-                None => {
-                    self.carry_out(id);
-                    if self.job(id).is_some_and(|job| !job.stage().queues().is_empty()) {
-                        self.turns.wait(id);
-                    }
-                }
+                None => self.put_off(id),
             }
+        }
+    }
+
+    /// No node has room for the job's queued tasks.
+    fn put_off(&mut self, id: JobId) {
+        self.carry_out(id);
+        if self.job(id).is_some_and(|job| !job.stage().queues().is_empty()) {
+            self.turns.wait(id);
         }
     }
 
@@ -578,7 +585,11 @@ impl Scheduler {
         }
         for (id, node) in self.nodes.iter() {
             let attempts = || self.attempts.iter().filter(|(_, attempt)| attempt.node == id);
-            assert!(BTreeSet::from_iter(attempts().map(|(id, _)| id)).into_iter().eq(node.attempts.keys()));
+            assert!(
+                BTreeSet::from_iter(attempts().map(|(id, _)| id))
+                    .into_iter()
+                    .eq(node.attempts.iter().map(|it| &it.attempt))
+            );
             assert_eq!(node.held, attempts().map(|(_, attempt)| attempt.held()).sum::<usize>());
             let needs = |(_, attempt): (_, &Attempt)| attempt.needs;
             assert_eq!(node.reserved, attempts().filter(|(_, attempt)| attempt.is_busy()).map(needs).sum());
@@ -603,6 +614,9 @@ fn take_tasks(job: &mut Job, attempt: AttemptId, placement: &Placement, cluster:
         }
         rivals.get_or_insert(job.start(demand, task, attempt, placement.node, cluster.now));
         tasks.push(task);
+        if total >= placement.most_weight {
+            break;
+        }
     }
     (tasks, rivals.unwrap_or(0))
 }

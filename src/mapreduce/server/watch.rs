@@ -54,15 +54,15 @@ fn load(scheduler: &Scheduler, node: &Node, status: NodeStatus) -> NodeLoad {
         let input = scheduler.job(job).and_then(|job| job.results().inputs.get(task.index()));
         (job, task, input.map(|input| input.abridged(SHORT_ARGUMENTS)))
     });
-    let on_threads = node.attempts.iter().take(MOST_SHOWN_OF_A_NODE).filter(|(id, _)| !node.queued.contains(id));
-    let reserved = on_threads.map(|(_, &(_, needs))| needs).sum();
+    let on_threads = node.attempts.iter().take(MOST_SHOWN_OF_A_NODE).filter(|it| !node.queued.contains(&it.attempt));
+    let reserved = on_threads.map(|it| it.resources).sum();
     NodeLoad { status, offered: node.offer.resources, reserved, tasks: named.collect() }
 }
 
 /// A node's attempts that are on a thread, or delayed.
 fn under_way<'a>(scheduler: &'a Scheduler, node: &'a Node) -> impl Iterator<Item = &'a Attempt> {
-    let oldest = node.attempts.keys().take(MOST_SHOWN_OF_A_NODE);
-    oldest.filter(|id| !node.queued.contains(id)).filter_map(|&id| scheduler.attempt(id))
+    let oldest = node.attempts.iter().take(MOST_SHOWN_OF_A_NODE).map(|it| it.attempt);
+    oldest.filter(|id| !node.queued.contains(id)).filter_map(|id| scheduler.attempt(id))
 }
 
 pub fn detail(jobs: &Jobs, status: JobStatus, table: TaskTable, listing: Listing, now: Time) -> JobDetail {

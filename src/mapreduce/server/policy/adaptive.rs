@@ -159,7 +159,11 @@ impl Adaptive {
             wait = wait.saturating_add(early_by.unwrap_or(Duration::MAX));
         }
         let terms = Terms::Returnable(wait);
-        Some(Placement { node: id, demand: search.demand.clone(), terms, most_tasks, most_weight })
+        // A job with other needs must go on to ask for holds.
+        let requirement = search.job.nodes().requirement();
+        let takes_last_room =
+            requirement.is_plain() && node.busy() + 1 == node.threads && self.nodes.has_one_idle(requirement);
+        Some(Placement { node: id, demand: search.demand.clone(), terms, most_tasks, most_weight, takes_last_room })
     }
 
     /// For the first of a job's queues that some node will serve.
@@ -180,6 +184,12 @@ impl Adaptive {
             previous = Some(demand);
         }
         None
+    }
+
+    fn want(&mut self, requirement: Requirement) {
+        if !self.wanted.contains(&requirement) {
+            self.wanted.push(requirement);
+        }
     }
 
     fn on_finished(&mut self, job: JobId, node: LinkId, prompt: usize, measured: Option<Measurement>, now: Time) {
@@ -296,13 +306,14 @@ impl Policy for Adaptive {
             (self.first_placement(job, claim, cluster), job.stage().undecided() - job.stage().running());
         match &placement {
             Some(placement) => {
-                self.holds.on_placed(job.id(), claim, placement.node, waiting.saturating_sub(1), cluster.now)
+                self.holds.on_placed(job.id(), claim, placement.node, waiting.saturating_sub(1), cluster.now);
+                if placement.takes_last_room && waiting > 1 {
+                    self.want(requirement);
+                }
             }
             None if waiting == 0 => {}
             None => {
-                if !self.wanted.contains(&requirement) {
-                    self.wanted.push(requirement);
-                }
+                self.want(requirement);
                 if !requirement.is_plain() {
                     self.holds.ask(job, claim, cluster);
                 }

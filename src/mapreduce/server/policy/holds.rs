@@ -68,8 +68,7 @@ impl Holds {
         else {
             return true;
         };
-        let newer: Resources =
-            node.attempts.values().filter(|(began, _)| *began > since).map(|(_, reserved)| *reserved).sum();
+        let newer: Resources = node.attempts.iter().filter(|it| it.since > since).map(|it| it.resources).sum();
         let is_left_over = (newer + filler.needs + holder.needs).fits_in(node.offer.resources);
         let is_blocked_anyway = !(node.reserved - newer + holder.needs).fits_in(node.offer.resources);
         // A job whose tasks are of unknown length gets one, to find out.

@@ -71,6 +71,8 @@ pub struct Placement {
     pub terms: Terms,
     pub most_tasks: usize,
     pub most_weight: f64,
+    /// The job need not look for another node until one has more room.
+    pub takes_last_room: bool,
 }
 
 /// What has happened between a job and a node.

@@ -190,6 +190,11 @@ impl Records {
         self.indexes.iter().find(|index| index.requirement == requirement)
     }
 
+    /// Whether only idle threads are wanted, and only one node has any.
+    pub fn has_one_idle(&self, requirement: Requirement) -> bool {
+        self.index(requirement).is_some_and(|index| index.least == Capacity::IdleThread && index.nodes.len() == 1)
+    }
+
     /// Those of them with at least this room: those with an idle thread first, and the best first.
     pub fn with_room(
         &self,

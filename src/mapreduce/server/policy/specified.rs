@@ -87,7 +87,7 @@ impl Policy for Specified {
             state.drawn = Some(id);
             return None;
         }
-        Some(Placement { node: id, demand, terms: self.terms, most_tasks: 1, most_weight: 0.0 })
+        Some(Placement { node: id, demand, terms: self.terms, most_tasks: 1, most_weight: 0.0, takes_last_room: false })
     }
 
     fn is_shunned(&self, job: JobId) -> bool {
