@@ -108,6 +108,13 @@ pub enum Entry {
     },
 }
 
+impl Entry {
+    /// Tasks are done, and wrote no standard error.
+    pub fn is_quiet_success(&self) -> bool {
+        matches!(self, Self::Done { tasks, .. } if tasks.iter().all(|done| done.errors.is_empty()))
+    }
+}
+
 /// An attempt that ran to its end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Completed {

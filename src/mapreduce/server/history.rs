@@ -20,7 +20,7 @@ pub struct History {
     /// The attempts that may yet win it.
     pub live: SmallVec<[Live; 1]>,
     pub setbacks: Vec<Setback>,
-    /// Those that no node turned down or handed back.
+    /// Those that no node turned down or handed back, with those that the journal has from earlier runs.
     pub attempts: u32,
     /// The node that last rejected or failed it, which is not asked next if there is a choice.
     pub last_refusal: Option<LinkId>,

@@ -15,7 +15,7 @@ use super::map_record::MapResult;
 use super::mistakes;
 use super::nodes::{Nodes, Requirement};
 use super::portion::Portion;
-use super::queue::Demand;
+use super::queue::{Demand, Queued};
 use super::rate::Rate;
 use super::reduction::{self, Reduction};
 use super::remains::{Remains, Stop};
@@ -223,14 +223,15 @@ impl Job {
             self.manner.largest_first && (self.results.spec.reduce().is_some() || self.results.spec.is_unordered);
         for task in tasks.filter(|&task| self.results.is_open(task)) {
             // Sizes within a few percent count as equal, so that like files keep their order on disk.
-            let rank = ((self.results.inputs[task.index()].size + 12_000) as f32).to_bits() >> 20;
-            self.stage.add(task, if largest_first { rank } else { 0 });
+            let size = self.results.inputs[task.index()].size as f32;
+            let rank = (size + 12_000.0).to_bits() >> 20;
+            self.stage.add(Queued { task, size }, if largest_first { rank } else { 0 });
         }
     }
 
     // Attempts.
 
-    pub fn peek(&mut self, demand: &Demand, cluster: Cluster) -> Option<TaskId> {
+    pub fn peek(&mut self, demand: &Demand, cluster: Cluster) -> Option<Queued> {
         self.stage.peek(demand, self.nodes.takers(cluster.nodes), cluster.now)
     }
 
@@ -240,7 +241,8 @@ impl Job {
             self.store.note(Entry::Started(vec![task]));
         }
         self.rate.on_started(since);
-        self.stage.start(demand, task, self.size(task), Live { attempt, node, since, pace: Pace::Normal })
+        let untried = History { size: self.size(task), attempts: self.results.attempts(task), ..History::default() };
+        self.stage.start(demand, task, untried, Live { attempt, node, since, pace: Pace::Normal })
     }
 
     /// Returns the node's place among the tallies, and whether it has yet to hear of the job.
@@ -320,7 +322,7 @@ impl Job {
                 started = started.saturating_add(took).min(cluster.now);
             }
             if let Some(history) = self.stage.history(outcome.task).filter(|history| history.is_with(attempt)) {
-                let (attempts, size) = (self.results.attempts(outcome.task) + history.attempts, history.size);
+                let History { attempts, size, .. } = *history;
                 let ended = self.keep(attempt, outcome, tails, (attempts, started));
                 match &outcome.error {
                     None => {
@@ -395,7 +397,7 @@ impl Job {
     }
 
     pub fn attempts(&self, task: TaskId) -> u32 {
-        self.results.attempts(task) + self.stage.history(task).map_or(0, |history| history.attempts)
+        self.stage.history(task).map_or_else(|| self.results.attempts(task), |history| history.attempts)
     }
 
     /// What a running attempt has sent so far.
@@ -589,7 +591,7 @@ impl Job {
     fn reduce_by(&mut self, reduction: Reduction) {
         self.stage = Stage::new(StageKind::Reduce, self.results.spec.reduce_rules());
         for reducer in 0..self.reduction.insert(reduction).portions().len() {
-            self.stage.add(TaskId((self.results.inputs.len() + reducer) as u32), 0);
+            self.stage.add(Queued { task: TaskId((self.results.inputs.len() + reducer) as u32), size: 0.0 }, 0);
         }
         self.nodes.readmit_all();
     }

@@ -377,7 +377,15 @@ impl Server {
             }
             return;
         };
+        // Until the reduce, its maps' outputs are nothing to its clients. Its progress goes out at each tick.
+        let is_quiet = matches!(&reply, Reply::Noted(_, entries) if entries.iter().all(Entry::is_quiet_success))
+            && self
+                .jobs
+                .scheduler
+                .job(job)
+                .is_some_and(|job| job.is_accepted() && job.results().spec.reduce().is_some());
         match self.apply_reply(job, reply) {
+            Ok(()) if is_quiet => {}
             Ok(()) => self.serve_job(job),
             Err(refusal) => self.refuse_all(job, &refusal),
         }

@@ -15,8 +15,9 @@ pub enum MapResult {
 
 /// A task's result, and its latest attempt that ended.
 #[derive(Clone, Copy, Default)]
-#[repr(Rust, packed)]
+#[repr(C, packed)]
 pub struct MapRecord {
+    pub attempts: u32,
     state: State,
     file: u64,
     offset: u64,
@@ -25,7 +26,6 @@ pub struct MapRecord {
     /// In microseconds.
     pub started: u64,
     pub seconds: f32,
-    pub attempts: u32,
     /// An index into the tallies.
     pub node: u32,
 }

@@ -42,27 +42,34 @@ impl Demand {
     }
 }
 
+/// A task with its rough size, so that finding it a node does not wait for its input to be fetched from memory.
+#[derive(Clone, Copy)]
+pub struct Queued {
+    pub task: TaskId,
+    pub size: f32,
+}
+
 #[derive(Default)]
 pub struct Queues {
     /// Sorted by rank, of which there are a few hundred. The highest go first. No queue is kept empty.
-    fresh: Vec<(u32, VecDeque<TaskId>)>,
+    fresh: Vec<(u32, VecDeque<Queued>)>,
     /// A task stays where it was put when its need changes, so each is checked when it reaches the front.
-    tried: BTreeMap<Demand, VecDeque<TaskId>>,
+    tried: BTreeMap<Demand, VecDeque<Queued>>,
 }
 
 impl Queues {
-    pub fn push_fresh(&mut self, rank: u32, task: TaskId) {
+    pub fn push_fresh(&mut self, rank: u32, task: Queued) {
         match self.fresh.binary_search_by_key(&rank, |&(rank, _)| rank) {
             Ok(place) => self.fresh[place].1.push_back(task),
             Err(place) => self.fresh.insert(place, (rank, [task].into())),
         }
     }
 
-    pub fn push_tried(&mut self, demand: Demand, task: TaskId) {
+    pub fn push_tried(&mut self, demand: Demand, task: Queued) {
         self.tried.entry(demand).or_default().push_back(task);
     }
 
-    pub fn front(&self, demand: &Demand) -> Option<TaskId> {
+    pub fn front(&self, demand: &Demand) -> Option<Queued> {
         let queue = if demand.is_fresh() { &self.fresh.last()?.1 } else { self.tried.get(demand)? };
         queue.front().copied()
     }
@@ -97,12 +104,12 @@ impl Queues {
         if fresh_come_next { Some(Demand::FRESH) } else { tried.cloned() }
     }
 
-    pub fn tried(&self) -> impl Iterator<Item = (&Demand, &VecDeque<TaskId>)> {
+    pub fn tried(&self) -> impl Iterator<Item = (&Demand, &VecDeque<Queued>)> {
         self.tried.iter()
     }
 }
 
-fn pop_leaves_empty(queue: &mut VecDeque<TaskId>) -> bool {
+fn pop_leaves_empty(queue: &mut VecDeque<Queued>) -> bool {
     queue.pop_front();
     queue.is_empty()
 }

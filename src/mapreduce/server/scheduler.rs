@@ -16,6 +16,7 @@ use super::history::Pace;
 use super::job::{Interruption, Job, Manner};
 use super::nodes::{Nodes, Requirement, Reservation};
 use super::policy::{Measurement, News, Placement, Policy, Standing, total_weight, weight};
+use super::queue::Queued;
 use super::remains::Remains;
 use super::results::Results;
 use super::stage::StageKind;
@@ -607,8 +608,8 @@ impl Scheduler {
 fn take_tasks(job: &mut Job, attempt: AttemptId, placement: &Placement, cluster: Cluster) -> (Vec<TaskId>, usize) {
     let (mut tasks, mut rivals, mut total, demand) = (Vec::new(), None, 0.0, &placement.demand);
     while tasks.len() < placement.most_tasks {
-        let Some(task) = job.peek(demand, cluster) else { break };
-        total += weight(job.size(task));
+        let Some(Queued { task, size }) = job.peek(demand, cluster) else { break };
+        total += weight(size as u64);
         if !tasks.is_empty() && total > placement.most_weight {
             break;
         }

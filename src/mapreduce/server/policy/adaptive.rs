@@ -171,7 +171,7 @@ impl Adaptive {
         let mut previous = None;
         while let Some(demand) = job.stage().queues().after(previous.as_ref()) {
             if let Some(first) = job.peek(&demand, cluster) {
-                let (state, weight) = (self.jobs.get(&job.id())?, weight(job.size(first)));
+                let (state, weight) = (self.jobs.get(&job.id())?, weight(first.size as u64));
                 let expected_seconds = state.cost.expect(weight);
                 let least = |fetches| least_capacity(job.stage(), &demand, expected_seconds, fetches, cluster);
                 let least = if state.fetchers.is_empty() { [least(false); 2] } else { [least(false), least(true)] };
