@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
+use evenkeel::messages::mapreduce::{Input, JobId, TaskId};
+use evenkeel::store::journal::{Change, Durability, Journal};
+use evenkeel::store::records::{Completed, Entry};
 use rustix::process::Signal;
 
 use crate::harness::{Cluster, Lab};
@@ -104,4 +107,15 @@ fn a_result_that_was_lost_before_it_was_synced_is_made_again() {
     fs::write(&lab.parts()[0], "").unwrap();
     cluster.restart_server();
     assert_eq!(cluster.run(&format!("wait {}", cluster.completes(0))).exits(0).out, expected);
+}
+
+#[test]
+fn pages_of_inputs_come_back_as_one_and_before_any_of_their_results() {
+    let (lab, job) = (Lab::new(), JobId(1));
+    let page = |values: &[u8]| Entry::Inputs(values.iter().map(|&value| Input::of_values(vec![value])).collect());
+    let done = |task| Entry::Done { node: "n".into(), tasks: vec![Completed::bare(TaskId(task))] };
+    let journal = Journal::open(&lab.path("journal"), Durability::Crash).unwrap();
+    let (first, second) = ([page(b"ab"), done(1)], [page(b"c"), done(2), page(b"d"), Entry::Sealed]);
+    journal.write(&[Change::Open, Change::append(&first), Change::append(&second)].map(|it| (job, it))).unwrap();
+    assert_eq!(journal.entries(job).unwrap(), [page(b"abcd"), done(1), done(2), Entry::Sealed]);
 }
