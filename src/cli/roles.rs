@@ -25,6 +25,7 @@ use crate::store::journal::{Durability, Journal};
 use crate::store::thread::Store;
 use crate::store::{folders, host_name};
 use crate::work::path::shown;
+use crate::work::process::allocator;
 use crate::work::process::signals::{self, ENDINGS};
 
 fn settings_of(role: Role) -> &'static [&'static dyn Setting] {
@@ -104,6 +105,7 @@ pub fn run(settings: &Settings) -> Result<ExitCode> {
 }
 
 fn run_server(settings: &Settings, runtime: Runtime) -> Result<()> {
+    allocator::map_large_blocks();
     let (key, socket) = (cluster_key(settings)?, listen(settings, SERVER_PORT)?);
     let address = socket.local_addr()?;
     let owner = format!("{}_{address}", host_name());

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::records::{Entry, Extent, FileName, Request};
 use crate::messages::mapreduce::JobId;
 use crate::work::path::BytePath;
-use crate::work::process::limits::keep_freed_memory;
+use crate::work::process::allocator::keep_freed_memory;
 
 const MOST_BYTES: usize = 64 << 20;
 

@@ -77,12 +77,3 @@ pub fn patiently<T>(cancel: &Cancel, mut attempt: impl FnMut() -> io::Result<T>)
         std::thread::sleep(Duration::from_millis(rand::random_range(5..50)));
     }
 }
-
-/// glibc gives large blocks back to the kernel as they are freed, and then faults each page in again for the next.
-pub fn keep_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    for (threshold, bytes) in [(libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 32 << 20)] {
-        // SAFETY: it takes no pointer, and sets these under the allocator's own lock.
-        unsafe { libc::mallopt(threshold, bytes) };
-    }
-}

@@ -1,5 +1,6 @@
 //! Runs one command to its end, and leaves none of its processes behind.
 
+pub mod allocator;
 mod bulk;
 mod family;
 mod groups;
