@@ -1,11 +1,13 @@
 //! Looks up 64 words at a time. Each step is a short loop over all of them, so that what is arithmetic is done by
-//! vectors, and the cache misses of a large lexicon overlap.
+//! vectors. Each asks for the slots that the next will read, so a large lexicon's cache misses can pass while other
+//! batches take their steps.
 
 use fearless_simd::{prelude::*, u8x64, u64x8};
 
 use super::fold::Folded;
 use super::lexicon::{Id, Key, Lexicon, Probe};
 use super::offsets::{BLOCK, each_bit};
+use crate::work::prefetch;
 
 /// The first eight bytes of the word at each start, padded with zeros.
 #[inline(always)]
@@ -36,19 +38,29 @@ fn bytes_at<const N: usize>(folded: &Folded, at: u16) -> [u8; N] {
 pub struct Batch {
     heads: [u64; BLOCK],
     tails: [u64; BLOCK],
-    /// Until a word is found, this is where to look first.
+    /// Until a word is found, this is where to look next.
     pub ids: [Id; BLOCK],
     flags: [u8; BLOCK],
+    /// The words that may yet be found, and those that have been.
+    sought: u64,
+    found: u64,
 }
 
 impl Batch {
     pub fn new() -> Self {
-        Self { heads: [0; _], tails: [0; _], ids: [0; _], flags: [0; _] }
+        Self { heads: [0; _], tails: [0; _], ids: [0; _], flags: [0; _], sought: 0, found: 0 }
     }
 
-    /// Makes a key of each word, and finds its first place. Returns the words that are too long for that.
+    /// Makes a key of each of the `wanted` words, and finds its first place. Returns those that are too long for that.
     #[inline(always)]
-    pub fn load<S: Simd>(&mut self, simd: S, lexicon: &Lexicon, folded: &Folded, starts: &[u16; BLOCK]) -> u64 {
+    pub fn load<S: Simd>(
+        &mut self,
+        simd: S,
+        lexicon: &Lexicon,
+        folded: &Folded,
+        starts: &[u16; BLOCK],
+        wanted: u64,
+    ) -> u64 {
         for (at, &start) in starts.iter().enumerate() {
             let bytes = u128::from_le_bytes(bytes_at(folded, start));
             (self.heads[at], self.tails[at]) = (bytes as u64, (bytes >> 64) as u64);
@@ -66,23 +78,36 @@ impl Batch {
         for at in 0..BLOCK {
             self.ids[at] = lexicon.places(self.key(at))[0] as Id;
         }
-        long
+        for &id in &self.ids {
+            prefetch(lexicon.slot(id));
+        }
+        self.sought = wanted & !long;
+        wanted & long
     }
 
-    /// Returns those of the `wanted` words that are listed.
     #[inline(always)]
-    pub fn find<S: Simd>(&mut self, simd: S, lexicon: &Lexicon, wanted: u64) -> u64 {
-        // With nothing else in this loop, the CPU has many of its loads under way at once.
-        let slots = self.ids.map(|id| lexicon.slot(id));
+    pub fn try_first_places<S: Simd>(&mut self, simd: S, lexicon: &Lexicon) {
+        let slots = self.ids.map(|id| *lexicon.slot(id));
         let mut is_there = [0; BLOCK];
         for at in 0..BLOCK {
             let probe = Probe::of(self.key(at), slots[at], self.ids[at]);
             (is_there[at], self.flags[at]) = (probe.found.into(), probe.flags.0);
         }
-        let mut found = wanted & u8x64::from_slice(simd, &is_there).simd_ne(0).to_bitmask();
-        for at in each_bit(wanted & !found) {
-            let probe = lexicon.probe(self.key(at), lexicon.places(self.key(at))[1]);
-            (self.ids[at], self.flags[at]) = (probe.id, probe.flags.0);
+        self.found = self.sought & u8x64::from_slice(simd, &is_there).simd_ne(0).to_bitmask();
+        self.sought &= !self.found;
+        for at in each_bit(self.sought) {
+            self.ids[at] = lexicon.places(self.key(at))[1] as Id;
+            prefetch(lexicon.slot(self.ids[at]));
+        }
+    }
+
+    /// Returns the words that are listed, in either place.
+    #[inline(always)]
+    pub fn try_second_places(&mut self, lexicon: &Lexicon) -> u64 {
+        let mut found = self.found;
+        for at in each_bit(self.sought) {
+            let probe = lexicon.probe(self.key(at), self.ids[at] as usize);
+            self.flags[at] = probe.flags.0;
             found |= u64::from(probe.found) << at;
         }
         found

@@ -18,13 +18,16 @@ use super::offsets::{BLOCK, Offsets, WINDOW, each_bit};
 use super::weights::PHRASE_SPAN;
 use super::words::{INVISIBLE, LONGEST_WORD, fold};
 
+const STEPS: usize = 3;
+
 /// Scratch space for counting, which serves one text after another.
 pub struct Counter {
     folder: Folder,
     starts: Offsets,
     /// Those of the words that pass the filter.
     candidates: Offsets,
-    batch: Box<Batch>,
+    /// One for each step of a lookup.
+    batches: Box<[Batch; STEPS]>,
     /// Those of one window.
     hits: Vec<Hit>,
 }
@@ -74,7 +77,7 @@ impl Counter {
             folder: Folder::new(),
             starts: Offsets::new(),
             candidates: Offsets::new(),
-            batch: Box::new(Batch::new()),
+            batches: Box::new(std::array::from_fn(|_| Batch::new())),
             hits: Vec::new(),
         }
     }
@@ -189,14 +192,23 @@ impl Counter {
             self.sift(simd, lexicon);
         }
         let candidates = if progress.most_are_listed { &self.starts } else { &self.candidates };
-        let (folded, batch, mut hits) = (&*self.folder.folded, &mut *self.batch, 0);
-        for (starts, listed) in candidates.batches() {
-            let long = listed & batch.load(simd, lexicon, folded, starts);
-            for at in each_bit(long) {
-                let word = starts[at].into()..word_end(folded, starts[at].into());
-                look_up_one(matcher, progress, &mut self.hits, &folded[word.clone()], text, word);
+        let (folded, count, mut hits) = (&*self.folder.folded, candidates.batches().len(), 0);
+        // At each turn one batch is loaded, and each of the two before it takes its next step.
+        for turn in 0..count + STEPS - 1 {
+            let at_step = |step| turn.checked_sub(step).filter(|&number| number < count);
+            if let Some(number) = at_step(0) {
+                let (starts, listed) = candidates.batch(number);
+                for at in each_bit(self.batches[number % STEPS].load(simd, lexicon, folded, starts, listed)) {
+                    let word = starts[at].into()..word_end(folded, starts[at].into());
+                    look_up_one(matcher, progress, &mut self.hits, &folded[word.clone()], text, word);
+                }
             }
-            let mut found = batch.find(simd, lexicon, listed & !long);
+            if let Some(number) = at_step(1) {
+                self.batches[number % STEPS].try_first_places(simd, lexicon);
+            }
+            let Some(number) = at_step(2) else { continue };
+            let (batch, (starts, _)) = (&mut self.batches[number % STEPS], candidates.batch(number));
+            let mut found = batch.try_second_places(lexicon);
             hits += found.count_ones() as usize;
             let end = |at: usize| starts[at] + key_length(batch.key(at)) as u16;
             if progress.wants_hits {

@@ -135,8 +135,8 @@ impl Lexicon {
     }
 
     #[inline(always)]
-    pub fn slot(&self, id: Id) -> Key {
-        self.slots[id as usize]
+    pub fn slot(&self, id: Id) -> &Key {
+        &self.slots[id as usize]
     }
 
     /// Looks up a word of at most fifteen bytes.

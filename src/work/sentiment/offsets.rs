@@ -95,8 +95,12 @@ impl Offsets {
 
     /// Each batch, with a bit for those of its offsets that are in the list.
     #[inline(always)]
-    pub fn batches(&self) -> impl Iterator<Item = (&[u16; BLOCK], u64)> {
-        let listed = |first: usize| u64::MAX >> (first + BLOCK).saturating_sub(self.length);
-        self.room.as_chunks().0.iter().zip((0..self.length).step_by(BLOCK).map(listed))
+    pub fn batches(&self) -> impl ExactSizeIterator<Item = (&[u16; BLOCK], u64)> {
+        (0..self.length.div_ceil(BLOCK)).map(|number| self.batch(number))
+    }
+
+    #[inline(always)]
+    pub fn batch(&self, number: usize) -> (&[u16; BLOCK], u64) {
+        (&self.room.as_chunks().0[number], u64::MAX >> ((number + 1) * BLOCK).saturating_sub(self.length))
     }
 }
