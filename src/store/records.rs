@@ -83,11 +83,11 @@ pub enum Entry {
     /// What an earlier `run` did for these tasks can no longer be trusted.
     Started(Vec<TaskId>),
     Done {
-        node: String,
+        node: Arc<str>,
         tasks: Vec<Completed>,
     },
     Failed {
-        node: String,
+        node: Arc<str>,
         error: String,
         attempt: Box<Completed>,
     },
@@ -220,13 +220,13 @@ pub enum Request {
     /// Answered by `Unwritable` if it fails. An offset of zero starts the file afresh.
     Write {
         job: JobId,
-        folder: BytePath,
+        folder: Arc<BytePath>,
         file: FileName,
         offset: u64,
         bytes: Vec<u8>,
     },
     Discard {
-        folder: BytePath,
+        folder: Arc<BytePath>,
         file: FileName,
     },
     /// Answered by `Noted`, once it and the bytes that it names would survive a crash. `Sealed` is then
@@ -242,20 +242,20 @@ pub enum Request {
     /// Answered by `Verified`, which may take long and does not hold up other requests.
     Verify {
         job: JobId,
-        folder: BytePath,
+        folder: Arc<BytePath>,
         outputs: Vec<(TaskId, Blob)>,
     },
     /// Shares sorted outputs among reducers. Answered by `Divided`, likewise.
     Divide {
         job: JobId,
-        folder: BytePath,
+        folder: Arc<BytePath>,
         outputs: Vec<Blob>,
         reducers: usize,
     },
     /// Answered by `Joined`, likewise.
     Join {
         job: JobId,
-        folder: BytePath,
+        folder: Arc<BytePath>,
         outputs: Vec<Blob>,
         file: FileName,
     },

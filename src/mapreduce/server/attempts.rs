@@ -1,10 +1,15 @@
 //! One node's try at some tasks of one job.
 
+use smallvec::SmallVec;
+
 use super::intake::Intake;
 use crate::machine::LinkId;
 use crate::messages::Time;
 use crate::messages::mapreduce::{JobId, TaskId};
 use crate::work::Resources;
+
+/// In order. Long tasks go one to an attempt.
+pub type Tasks = SmallVec<[TaskId; 4]>;
 
 pub struct Attempt {
     pub job: JobId,
@@ -24,19 +29,19 @@ pub struct Attempt {
     pub is_overdue: bool,
     /// Its node has asked for its files.
     pub fetches: bool,
-    /// The tasks that are on a thread or queued for one. Both lists are sorted.
-    pub prompt: Vec<TaskId>,
+    /// The tasks that are on a thread or queued for one.
+    pub prompt: Tasks,
     /// The tasks that the node holds off its pool.
-    pub stalled: Vec<TaskId>,
+    pub stalled: Tasks,
     /// What it may yet ask to be sent.
     pub intake: Option<Box<Intake>>,
 }
 
-/// Some of an attempt's tasks, sorted likewise.
+/// Some of an attempt's tasks.
 #[derive(Default)]
 pub struct Share {
-    pub prompt: Vec<TaskId>,
-    pub stalled: Vec<TaskId>,
+    pub prompt: Tasks,
+    pub stalled: Tasks,
 }
 
 /// What an attempt adds to the loads of its node and its job.
@@ -81,17 +86,20 @@ impl Attempt {
     /// Removes those of `tasks` that it has.
     pub fn take(&mut self, tasks: impl Iterator<Item = TaskId> + Clone) -> Share {
         if tasks.clone().eq(self.prompt.iter().copied()) {
-            return Share { prompt: std::mem::take(&mut self.prompt), stalled: Vec::new() };
+            return Share { prompt: std::mem::take(&mut self.prompt), stalled: Tasks::new() };
         }
         let mut tasks = Vec::from_iter(tasks);
         tasks.sort_unstable();
-        let take_from =
-            |list: &mut Vec<TaskId>| list.extract_if(.., |task| tasks.binary_search(task).is_ok()).collect();
+        let take_from = |list: &mut Tasks| {
+            let taken;
+            (taken, *list) = list.iter().copied().partition(|task| tasks.binary_search(task).is_ok());
+            taken
+        };
         Share { prompt: take_from(&mut self.prompt), stalled: take_from(&mut self.stalled) }
     }
 
     /// Returns the tasks that were prompt until now.
-    pub fn stall(&mut self, tasks: Vec<TaskId>) -> Vec<TaskId> {
+    pub fn stall(&mut self, tasks: Vec<TaskId>) -> Tasks {
         let share = self.take(tasks.into_iter());
         self.stalled.extend(share.all());
         self.stalled.sort_unstable();

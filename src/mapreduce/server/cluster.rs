@@ -1,5 +1,7 @@
 //! What a job, or a policy, can see besides the job itself.
 
+use std::sync::Arc;
+
 use super::history::{Setback, SetbackKind};
 use super::nodes::Nodes;
 use crate::machine::LinkId;
@@ -13,7 +15,7 @@ pub struct Cluster<'a> {
 }
 
 impl Cluster<'_> {
-    pub fn name_of(&self, node: LinkId) -> String {
+    pub fn name_of(&self, node: LinkId) -> Arc<str> {
         self.nodes.get(node).map(|node| node.name.clone()).unwrap_or_default()
     }
 

@@ -1,5 +1,7 @@
 //! What has happened to one task, and what it needs because of that.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::job_nodes::Takers;
@@ -48,7 +50,7 @@ pub enum Pace {
 pub struct Setback {
     pub kind: SetbackKind,
     pub node: LinkId,
-    pub node_name: String,
+    pub node_name: Arc<str>,
     pub why: String,
     pub attempt: Completed,
 }

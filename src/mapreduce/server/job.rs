@@ -1,12 +1,13 @@
 //! One running job: which stage it is at, what follows from each result, and how it ends.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::attempts::{Attempt, Share};
 use super::cluster::Cluster;
 use super::feed::ReadError;
+use super::halt::Halt;
 use super::history::{History, Live, NODES_LOST, Pace, Setback, SetbackKind};
 use super::intake::Intake;
 use super::job_nodes::{Exclusion, JobNodes, Takers};
@@ -19,10 +20,11 @@ use super::queue::{Demand, Queued};
 use super::rate::Rate;
 use super::reduction::{self, Reduction};
 use super::remains::{Remains, Stop};
-use super::results::{Results, Tallies};
+use super::results::Results;
 use super::source::Source;
 use super::stage::{Stage, StageKind};
 use super::stopping::COMMANDS_STOP_WITHIN;
+use super::tallies::Tallies;
 use super::traces::{Ending, Stretch};
 use crate::machine::LinkId;
 use crate::messages::Time;
@@ -64,9 +66,7 @@ pub struct Job {
     source: Source,
     store: JobStore,
     /// The winning attempts whose files have yet to land, each with its node's name. They are noted only then.
-    landing: BTreeMap<TaskId, (String, Completed)>,
-    /// Those of them that nobody has been asked to land.
-    returned: VecDeque<Returned>,
+    landing: BTreeMap<TaskId, (Arc<str>, Completed)>,
     is_verifying: bool,
     repairs: u32,
     /// The attempts that can no longer win these tasks, and have yet to be told.
@@ -74,10 +74,7 @@ pub struct Job {
     /// No task starts before this, since an earlier attempt may still be running.
     paused_until: Time,
     not_run: usize,
-    /// These are ahead of the journal, as `--halt` must be.
-    failures: u32,
-    /// `--halt` has kept some of its tasks from starting.
-    is_cut_short: bool,
+    halt: Halt,
     rate: Rate,
     stop: Option<Stop>,
     left_running: bool,
@@ -96,15 +93,13 @@ impl Job {
             store: JobStore::new(id, results.folder.clone(), results.unused_file),
             source: Source::of(&results),
             landing: BTreeMap::new(),
-            returned: VecDeque::new(),
             is_verifying: false,
             repairs: 0,
             unwanted: BTreeMap::new(),
             paused_until: Time::ZERO,
             not_run: 0,
-            is_cut_short: false,
             rate: Rate::default(),
-            failures: results.failed as u32,
+            halt: Halt::of(&results),
             stop: None,
             left_running: false,
             results,
@@ -237,16 +232,22 @@ impl Job {
 
     /// Gives the task that `peek` found to an attempt. Returns how many others it has.
     pub fn start(&mut self, demand: &Demand, task: TaskId, attempt: AttemptId, node: LinkId, since: Time) -> usize {
-        if self.manner.notes_starts && self.stage.kind == StageKind::Map {
-            self.store.note(Entry::Started(vec![task]));
-        }
         self.rate.on_started(since);
         let untried = History { size: self.size(task), attempts: self.results.attempts(task), ..History::default() };
-        self.stage.start(demand, task, untried, Live { attempt, node, since, pace: Pace::Normal })
+        let rivals = self.stage.start(demand, task, untried, Live { attempt, node, since, pace: Pace::Normal });
+        if self.stage.kind == StageKind::Map {
+            if self.manner.notes_starts {
+                self.store.note(Entry::Started(vec![task]));
+            }
+            if let Some(upcoming) = self.stage.queues().upcoming() {
+                self.results.look_ahead(upcoming);
+            }
+        }
+        rivals
     }
 
-    /// Returns the node's place among the tallies, and whether it has yet to hear of the job.
-    pub fn enrol(&mut self, node: LinkId, name: &str) -> (usize, bool) {
+    /// Returns the node's place among the tallies.
+    pub fn enrol(&mut self, node: LinkId, name: &str) -> usize {
         self.nodes.enrol(node, || self.results.tallies.index_of(name))
     }
 
@@ -342,14 +343,14 @@ impl Job {
         (count, bytes)
     }
 
-    fn note_done(&mut self, node: String, tasks: Vec<Completed>) {
+    fn note_done(&mut self, node: Arc<str>, tasks: Vec<Completed>) {
         match tasks[..] {
             [done] if self.is_reduce(done.task) => self.on_reduced(done),
             _ => self.store.note(Entry::Done { node, tasks }),
         }
     }
 
-    fn note_failed(&mut self, node: String, why: String, attempt: Completed) {
+    fn note_failed(&mut self, node: Arc<str>, why: String, attempt: Completed) {
         if self.is_reduce(attempt.task) {
             let step = match self.portions().len() {
                 count @ 2.. => format!("reducer {} of {count}", self.reducer(attempt.task) + 1),
@@ -359,12 +360,8 @@ impl Job {
             return self.stop(Stop::Failed(format!("{step} failed on {node}: {why}")));
         }
         tracing::debug!("job {}: task {} failed on {node}: {why}", self.id, attempt.task.number());
-        self.failures += 1;
+        self.halt.on_failure();
         self.store.note(Entry::Failed { node, error: why, attempt: attempt.into() });
-    }
-
-    pub fn next_returned(&mut self) -> Option<Returned> {
-        self.returned.pop_front()
     }
 
     pub fn on_landed(&mut self, task: TaskId, landed: Result<Option<Fingerprint>, String>) {
@@ -416,14 +413,7 @@ impl Job {
         let Some(files) = self.store.keep_files(attempt, task) else { return Some(done) };
         let Results { spec, folder, inputs, .. } = &self.results;
         let input = inputs.get(task.index()).cloned();
-        self.returned.push_back(Returned {
-            job: self.id,
-            spec: spec.clone(),
-            folder: folder.clone(),
-            task,
-            input,
-            files,
-        });
+        self.store.land(Returned { job: self.id, spec: spec.clone(), folder: folder.clone(), task, input, files });
         self.landing.insert(task, (cluster.name_of(winner), done));
         None
     }
@@ -627,51 +617,46 @@ impl Job {
         while let Some((task, setback)) = self.stage.next_hopeless() {
             self.give_up(task, setback, cluster.now);
         }
-        let is_halted = self.results.spec.halt.is_some_and(|most| self.failures >= most);
-        if is_halted && self.stage.undecided() > self.stage.running() {
+        if self.halt.is_due() && self.stage.undecided() > self.stage.running() {
             self.paused_until = self.quiet_at();
             self.stage.drop_waiting(self.nodes.takers(cluster.nodes), cluster.now);
-            self.is_cut_short = true;
+            self.halt.on_tasks_dropped();
         }
-        if let Some(why) = self.mistake(cluster) {
-            self.stop(Stop::Failed(why));
-        }
-        if (self.is_cut_short || (is_halted && !self.source.is_sealed))
-            && self.stage.running() == 0
-            && !self.source.is_pouring_in(cluster.now)
-        {
-            self.stop(Stop::Failed(match self.results.spec.work.runs_commands() {
-                true => format!("--halt started no more tasks, since {} had failed", self.failures),
-                false => "the rows of a piece that failed, and most of those after it, are not in the result".into(),
-            }));
-        }
-        let is_waiting = !self.source.is_accepted || self.is_verifying || !self.landing.is_empty();
-        if self.stop.is_some() || self.stage.undecided() > 0 || is_waiting || self.reduction.is_some() {
+        if self.stop.is_some() {
             return;
         }
-        if self.results.has_open_maps() {
-            return self.store.flush();
+        if let Some(why) = self.why_end_early(cluster) {
+            self.stop(Stop::Failed(why));
+        } else if self.stage.undecided() == 0 && self.reduction.is_none() && !self.awaits_store() {
+            self.end_maps(cluster.nodes);
         }
+    }
+
+    /// No task will ever succeed, or no more may start.
+    fn why_end_early(&self, cluster: Cluster) -> Option<String> {
+        let (has_tasks, is_idle) = (self.stage.undecided() > 0, self.stage.running() == 0);
+        match mistakes::in_line(self.not_run, self.results.completed).filter(|_| has_tasks) {
+            None if is_idle && has_tasks => mistakes::in_nodes(&self.nodes, cluster),
+            None if is_idle => self.halt.reason(&self.results.spec, &self.source, cluster.now),
+            mistake => mistake,
+        }
+    }
+
+    fn awaits_store(&self) -> bool {
+        !self.source.is_accepted || self.is_verifying || !self.landing.is_empty()
+    }
+
+    fn end_maps(&mut self, nodes: &Nodes) {
         match self.results.spec.reduce() {
+            _ if self.results.has_open_maps() => self.store.flush(),
             None => self.stop(Stop::Finished(None)),
             Some(Reduce::AllInOrder | Reduce::ByKey(_)) if self.results.failed > 0 => {
                 self.stop(Stop::Failed("the reduce command was not run, because tasks failed".into()));
             }
             Some(reduce) => {
-                let reduction = Reduction::begin(reduce, &self.results, self.seats(cluster.nodes), &mut self.store);
+                let reduction = Reduction::begin(reduce, &self.results, self.seats(nodes), &mut self.store);
                 self.reduce_by(reduction);
             }
-        }
-    }
-
-    /// Why no task will ever succeed, if that is plain.
-    fn mistake(&self, cluster: Cluster) -> Option<String> {
-        if self.stop.is_some() || self.stage.undecided() == 0 {
-            return None;
-        }
-        match mistakes::in_line(self.not_run, self.results.completed) {
-            None if self.stage.running() == 0 => mistakes::in_nodes(&self.nodes, cluster),
-            mistake => mistake,
         }
     }
 
@@ -689,7 +674,7 @@ impl Job {
                     && !self.landing.contains_key(&task)
                     && let Some((_, attempt)) = self.results.latest(task)
                 {
-                    self.store.note(Entry::Failed { node, error, attempt: attempt.into() });
+                    self.store.note(Entry::Failed { node: node.into(), error, attempt: attempt.into() });
                 }
             }
         }

@@ -55,11 +55,9 @@ impl JobNodes {
         Self { requirement, members: IndexMap::default(), excluded: BTreeMap::new(), warnings: BTreeMap::new() }
     }
 
-    /// Returns its place among the tallies, and whether it is new.
-    pub fn enrol(&mut self, node: LinkId, find_tally: impl FnOnce() -> usize) -> (usize, bool) {
-        let tally = &mut self.members.entry(node).or_default().tally;
-        let is_new = tally.is_none();
-        (*tally.get_or_insert_with(find_tally), is_new)
+    /// Returns its place among the tallies.
+    pub fn enrol(&mut self, node: LinkId, find_tally: impl FnOnce() -> usize) -> usize {
+        *self.members.entry(node).or_default().tally.get_or_insert_with(find_tally)
     }
 
     pub fn requirement(&self) -> Requirement {
@@ -86,7 +84,7 @@ impl JobNodes {
 
     /// Another node has completed a task that this one was unable to, so the task was not to blame.
     pub fn strike(&mut self, node: LinkId, why: String, nodes: &Nodes, now: Time) {
-        let (Some(member), Some(name)) = (self.members.get_mut(&node), nodes.get(node).map(|node| &node.name)) else {
+        let (Some(member), Some(name)) = (self.members.get_mut(&node), nodes.get(node).map(|node| &*node.name)) else {
             return;
         };
         member.strikes += 1;

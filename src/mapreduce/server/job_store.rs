@@ -4,10 +4,11 @@
 //! comes in chunks has a file of its own, which goes if its attempt loses. Either way it is written once.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::effect::Effect;
 use crate::messages::mapreduce::{AttemptId, Checksum, Chunk, JobId, Stream, TaskId};
-use crate::store::records::{Blob, Entry, FileName, Request};
+use crate::store::records::{Blob, Entry, FileName, Request, Returned};
 use crate::work::path::BytePath;
 
 /// One stream of one attempt at one task.
@@ -15,12 +16,12 @@ pub type Source = (AttemptId, TaskId, Stream);
 
 pub struct JobStore {
     job: JobId,
-    folder: BytePath,
+    folder: Arc<BytePath>,
     unused: u64,
     /// For each stream, the shared file and its length.
     shared: [Option<(FileName, u64)>; 2],
     arriving: BTreeMap<Source, Blob>,
-    requests: Vec<Request>,
+    effects: Vec<Effect>,
     /// Something has been noted since the last flush was asked for.
     is_dirty: bool,
     unanswered_flushes: usize,
@@ -30,11 +31,11 @@ impl JobStore {
     pub fn new(job: JobId, folder: BytePath, unused: u64) -> Self {
         Self {
             job,
-            folder,
+            folder: folder.into(),
             unused,
             shared: [None; 2],
             arriving: BTreeMap::new(),
-            requests: Vec::new(),
+            effects: Vec::new(),
             is_dirty: false,
             unanswered_flushes: 0,
         }
@@ -80,17 +81,17 @@ impl JobStore {
     }
 
     pub fn remove(&mut self, file: FileName) {
-        self.requests.push(Request::Discard { folder: self.folder.clone(), file });
+        self.ask(Request::Discard { folder: self.folder.clone(), file });
     }
 
     pub fn note(&mut self, entry: Entry) {
-        self.requests.push(Request::Note(self.job, entry));
+        self.ask(Request::Note(self.job, entry));
         self.is_dirty = true;
     }
 
     pub fn flush(&mut self) {
         if std::mem::take(&mut self.is_dirty) {
-            self.requests.push(Request::Flush(self.job));
+            self.ask(Request::Flush(self.job));
             self.unanswered_flushes += 1;
         }
     }
@@ -104,21 +105,27 @@ impl JobStore {
     }
 
     pub fn verify(&mut self, outputs: Vec<(TaskId, Blob)>) {
-        self.requests.push(Request::Verify { job: self.job, folder: self.folder.clone(), outputs });
+        self.ask(Request::Verify { job: self.job, folder: self.folder.clone(), outputs });
     }
 
     pub fn divide(&mut self, outputs: Vec<Blob>, reducers: usize) {
-        self.requests.push(Request::Divide { job: self.job, folder: self.folder.clone(), outputs, reducers });
+        self.ask(Request::Divide { job: self.job, folder: self.folder.clone(), outputs, reducers });
     }
 
     pub fn join(&mut self, outputs: Vec<Blob>, file: FileName) {
-        self.requests.push(Request::Join { job: self.job, folder: self.folder.clone(), outputs, file });
+        self.ask(Request::Join { job: self.job, folder: self.folder.clone(), outputs, file });
     }
 
-    pub fn move_requests(&mut self, to: &mut Vec<Effect>) {
-        if !self.requests.is_empty() {
-            to.extend(self.requests.drain(..).map(Effect::Store));
-        }
+    pub fn land(&mut self, returned: Returned) {
+        self.effects.push(Effect::Land(returned.into()));
+    }
+
+    pub fn move_effects(&mut self, to: &mut Vec<Effect>) {
+        to.append(&mut self.effects);
+    }
+
+    fn ask(&mut self, request: Request) {
+        self.effects.push(Effect::Store(request));
     }
 
     fn new_file(&mut self, stream: Stream) -> Blob {
@@ -138,14 +145,14 @@ impl JobStore {
     fn share(&mut self, stream: Stream, tail: &[u8]) -> Blob {
         let (file, offset) = self.shared[stream as usize].unwrap_or_else(|| (self.new_file(stream).file, 0));
         self.shared[stream as usize] = Some((file, offset + tail.len() as u64));
-        match self.requests.last_mut() {
-            Some(Request::Write { file: last, bytes, .. }) if *last == file => bytes.extend(tail),
+        match self.effects.last_mut() {
+            Some(Effect::Store(Request::Write { file: last, bytes, .. })) if *last == file => bytes.extend(tail),
             _ => self.write(file, offset, tail.into()),
         }
         Blob { file, offset, checksum: Checksum::of(tail) }
     }
 
     fn write(&mut self, file: FileName, offset: u64, bytes: Vec<u8>) {
-        self.requests.push(Request::Write { job: self.job, folder: self.folder.clone(), file, offset, bytes });
+        self.ask(Request::Write { job: self.job, folder: self.folder.clone(), file, offset, bytes });
     }
 }

@@ -90,7 +90,7 @@ impl Server {
             ClientToServer::Files(job, FileRequest::Piece { task, offset, bytes })
                 if self.jobs.scheduler.job(job).is_some() =>
             {
-                let (folder, file) = (self.jobs.folder(job), FileName::Piece(task));
+                let (folder, file) = (self.jobs.folder(job).into(), FileName::Piece(task));
                 self.jobs.move_effects(&mut self.effects);
                 self.effects.push(Effect::StorePiece(client, Request::Write { job, folder, file, offset, bytes }));
                 return Ok(());

@@ -48,6 +48,7 @@
 //! crash forgets the results of its last few milliseconds, and their tasks run again. All bytes pass
 //! through this one process.
 
+mod assigning;
 mod attempts;
 mod clients;
 mod cluster;
@@ -55,6 +56,7 @@ mod effect;
 mod ended;
 mod feed;
 mod follower;
+mod halt;
 mod history;
 mod intake;
 mod job;
@@ -78,6 +80,7 @@ mod source;
 mod stage;
 mod status;
 mod stopping;
+mod tallies;
 mod task_table;
 mod traces;
 mod turns;

@@ -1,6 +1,7 @@
 //! The connected compute nodes, and how much each holds.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
@@ -54,7 +55,7 @@ pub struct Reservation {
 }
 
 pub struct Node {
-    pub name: String,
+    pub name: Arc<str>,
     pub instance: u64,
     pub threads: usize,
     pub slots: usize,
@@ -103,7 +104,7 @@ impl Node {
         self.held = self.held + held - before.held;
         match (before.is_busy, is_busy) {
             (false, true) if was_full => _ = self.queued.insert(id),
-            (true, false) if !self.queued.is_empty() && !self.queued.remove(&id) => return self.queued.pop_first(),
+            (true, false) if !self.queued.remove(&id) => return self.queued.pop_first(),
             _ => {}
         }
         None
@@ -137,13 +138,13 @@ impl Nodes {
     pub fn insert(&mut self, id: LinkId, introduction: &Introduction) -> &Node {
         let mut name = introduction.name.clone();
         for number in 2.. {
-            if self.nodes.values().all(|node| node.name != name) {
+            if self.nodes.values().all(|node| *node.name != name) {
                 break;
             }
             name = format!("{}#{number}", introduction.name);
         }
         let node = Node {
-            name,
+            name: name.into(),
             instance: introduction.instance,
             threads: introduction.threads.get(),
             slots: introduction.slots.get(),

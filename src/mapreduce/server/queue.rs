@@ -74,6 +74,12 @@ impl Queues {
         queue.front().copied()
     }
 
+    /// The next two fresh tasks, if they are of one rank.
+    pub fn upcoming(&self) -> Option<[TaskId; 2]> {
+        let (_, queue) = self.fresh.last()?;
+        Some([queue.front()?.task, queue.get(1)?.task])
+    }
+
     pub fn pop(&mut self, demand: &Demand) {
         if demand.is_fresh() {
             self.fresh.pop_if(|(_, queue)| pop_leaves_empty(queue));

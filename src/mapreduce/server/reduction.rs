@@ -70,17 +70,19 @@ impl Reduction {
 
 /// What a reducer is told of its portion.
 pub fn payload(portion: &Portion, results: &Results) -> Payload {
-    let blobs = portion.blobs_from(0, results);
     if matches!(results.spec.reduce(), Some(Reduce::ByKey(_))) {
-        return Payload::Runs(blobs.map(|blob| blob.checksum.length).collect());
+        return Payload::Runs(portion.blobs_from(0, results).map(|blob| blob.checksum.length).collect());
     }
+    // The only reducer has all the outputs, and most share a file with the one before.
     let mut files = Vec::new();
-    for blob in blobs {
+    for (_, blob) in results.outputs() {
         if let FileName::Part(number) = blob.file
             && files.last() != Some(&number)
         {
             files.push(number);
         }
     }
+    files.sort_unstable();
+    files.dedup();
     Payload::Intermediate(files)
 }

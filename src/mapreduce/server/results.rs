@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::map_record::{MapRecord, MapResult};
+use super::tallies::Tallies;
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    Changes, Failure, Input, JobSpec, LISTED, NodeTally, RECENT_TRACES, RetryId, TaskId, TaskRun, Trace,
+    Changes, Failure, Input, JobSpec, LISTED, RECENT_TRACES, RetryId, TaskId, TaskRun, Trace,
 };
 use crate::store::records::{Blob, Completed, Entry, FileName};
 use crate::work::path::BytePath;
+use crate::work::prefetch;
 use crate::work::process::Usage;
 
 /// What a [`MapRecord`] lacks of an attempt, since few tasks of a ranking have it.
@@ -121,7 +121,8 @@ impl Results {
                 let Completed { task, errors, .. } = *attempt;
                 let tally = self.tallies.index_of(&node);
                 self.record(&attempt, tally, MapResult::Failed);
-                let failure = Failure { task, path: self.spec.name_of(task, &self.inputs[task.index()]), node, error };
+                let path = self.spec.name_of(task, &self.inputs[task.index()]);
+                let failure = Failure { task, path, node: node.to_string(), error };
                 self.failure_notices.insert(task, self.notices.len());
                 self.notify(Notice { errors, failure: Some(failure), is_provisional: true });
             }
@@ -225,6 +226,14 @@ impl Results {
         }
     }
 
+    /// Tasks start by size, so each one's records are far from the last one's. A name is one step behind the record that
+    /// points to it.
+    pub fn look_ahead(&self, [next, after_next]: [TaskId; 2]) {
+        prefetch(self.inputs[next.index()].arguments.as_bytes());
+        prefetch(&self.inputs[after_next.index()].size);
+        prefetch(&self.maps[after_next.index()]);
+    }
+
     /// How many attempts the journal knows of.
     pub fn attempts(&self, task: TaskId) -> u32 {
         self.maps.get(task.index()).map_or(0, |map| map.attempts)
@@ -282,24 +291,6 @@ impl Results {
             MapResult::Done { output } if !output.is_empty() => Some(output),
             _ => None,
         }
-    }
-}
-
-/// Each node's part in a job. They go by name, so a node that reconnects adds to its own.
-#[derive(Default)]
-pub struct Tallies {
-    pub all: Vec<NodeTally>,
-    by_name: HashMap<String, usize>,
-}
-
-impl Tallies {
-    pub fn index_of(&mut self, name: &str) -> usize {
-        if let Some(&index) = self.by_name.get(name) {
-            return index;
-        }
-        self.by_name.insert(name.into(), self.all.len());
-        self.all.push(NodeTally { name: name.into(), ..NodeTally::default() });
-        self.all.len() - 1
     }
 }
 

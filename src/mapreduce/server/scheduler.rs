@@ -9,24 +9,23 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
-use super::attempts::{Attempt, Load, Share};
+use super::assigning;
+use super::attempts::{Attempt, Load, Share, Tasks};
 use super::cluster::Cluster;
 use super::effect::{Effect, Newcomers};
 use super::history::Pace;
 use super::job::{Interruption, Job, Manner};
-use super::nodes::{Nodes, Requirement, Reservation};
-use super::policy::{Measurement, News, Placement, Policy, Standing, total_weight, weight};
-use super::queue::Queued;
+use super::nodes::{Node, Nodes, Requirement, Reservation};
+use super::policy::{Measurement, News, Placement, Policy, Standing, total_weight};
 use super::remains::Remains;
 use super::results::Results;
-use super::stage::StageKind;
 use super::stopping::{COMMANDS_STOP_WITHIN, Stopping};
 use super::traces::Ending;
 use super::turns::Turns;
 use crate::machine::LinkId;
 use crate::messages::Time;
 use crate::messages::mapreduce::{
-    Assignment, AttemptId, AttemptTotals, ComputeToServer, Introduction, JobId, Order, Report, ServerToCompute, TaskId,
+    AttemptId, AttemptTotals, ComputeToServer, Introduction, JobId, Order, Report, ServerToCompute, TaskId,
 };
 use crate::store::records::{Ordered, Request, Supply};
 
@@ -124,10 +123,7 @@ impl Scheduler {
     fn carry_out(&mut self, id: JobId) {
         let Some(Running { job, .. }) = self.jobs.get_mut(&id) else { return };
         job.advance(Cluster { now: self.now, nodes: &self.nodes });
-        job.store().move_requests(&mut self.effects);
-        while let Some(returned) = job.next_returned() {
-            self.effects.push(Effect::Land(returned.into()));
-        }
+        job.store().move_effects(&mut self.effects);
         let has_ended = job.has_ended();
         if let Some(unwanted) = job.take_unwanted() {
             self.cancel(unwanted);
@@ -217,7 +213,7 @@ impl Scheduler {
             ComputeToServer::Chunk(attempt, task, chunk) if holds(attempt) => {
                 self.update(self.attempts[&attempt].job, |job| job.on_chunk(attempt, task, chunk));
             }
-            ComputeToServer::Finished(attempt, report) if holds(attempt) => self.on_finished(attempt, &report),
+            ComputeToServer::Finished(attempt, report) => self.on_finished(attempt, node, &report),
             ComputeToServer::Credit(attempt, credit) if holds(attempt) => self.on_credit(attempt, credit),
             ComputeToServer::Order(order) if holds(order.attempt) => self.on_order(order),
             ComputeToServer::Fetching(it) => self.effects.push(Effect::Supply(node, Supply::Fetching(it))),
@@ -338,8 +334,8 @@ impl Scheduler {
         self.straggle(job, id, tasks, Pace::Stalled);
     }
 
-    fn straggle(&mut self, job: JobId, attempt: AttemptId, tasks: Vec<TaskId>, pace: Pace) {
-        let tasks = if self.manner.backups { tasks } else { Vec::new() };
+    fn straggle(&mut self, job: JobId, attempt: AttemptId, tasks: Tasks, pace: Pace) {
+        let tasks = if self.manner.backups { tasks } else { Tasks::new() };
         self.with_job(job, |job, cluster| {
             for task in tasks {
                 job.on_straggling(attempt, task, pace, cluster);
@@ -347,10 +343,12 @@ impl Scheduler {
         });
     }
 
-    fn on_finished(&mut self, id: AttemptId, report: &Report) {
-        let Attempt { job: job_id, is_reduce, .. } = self.attempts[&id];
+    fn on_finished(&mut self, id: AttemptId, node: LinkId, report: &Report) {
+        let Some(&Attempt { job: job_id, is_reduce, .. }) = self.attempts.get(&id).filter(|it| it.node == node) else {
+            return;
+        };
         let reported = report.split().map(|(outcome, _)| outcome.task);
-        let Some((node, share)) = self.close(id, reported, Ending::Reported(report)) else { return };
+        let Some((_, share)) = self.close(id, reported, Ending::Reported(report)) else { return };
         let Some(Running { job, .. }) = self.jobs.get_mut(&job_id) else { return };
         let (completed, bytes) = job.on_report(id, node, report, Cluster { now: self.now, nodes: &self.nodes });
         // A task that failed, or was withdrawn, took an unknown part of the time.
@@ -452,53 +450,25 @@ impl Scheduler {
     }
 
     fn assign(&mut self, job_id: JobId, placement: &Placement) {
-        let Some(Running { job, standing }) = self.jobs.get_mut(&job_id) else { return };
+        let (link, cluster) = (placement.node, Cluster { now: self.now, nodes: &self.nodes });
+        let (Some(Running { job, standing }), Some(node)) = (self.jobs.get_mut(&job_id), self.nodes.get(link)) else {
+            return;
+        };
         self.last_attempt.0 += 1;
-        let (id, link) = (self.last_attempt, placement.node);
-        let (mut tasks, rivals) = take_tasks(job, id, placement, Cluster { now: self.now, nodes: &self.nodes });
+        let id = self.last_attempt;
+        let (attempt, assignment) = assigning::begin(id, job, placement, node, cluster);
         let Some(node) = self.nodes.get_mut(link) else { return };
-        let (tally, is_new) = job.enrol(link, &node.name);
-        if is_new {
-            node.jobs.insert(job_id);
+        if node.jobs.insert(job_id) {
             self.effects.push(Effect::ToNode(link, ServerToCompute::Describe(job_id, job.results().spec.clone())));
         }
-        job.tallies().all[tally].attempts += tasks.len() as u64;
-        if rivals > 0 {
-            self.totals.backups += tasks.len() as u64;
-        }
-
-        let (mut payloads, mut intake) = (Vec::with_capacity(tasks.len()), None);
-        for &task in &tasks {
-            let payload;
-            (payload, intake) = job.payload(task);
-            payloads.push((task, payload));
-        }
-        let assignment = Assignment { attempt: id, job: job_id, terms: placement.terms, tasks: payloads };
         self.effects.push(Effect::ToNode(link, ServerToCompute::Assign(assignment)));
-        let news = News::Assigned { tasks: tasks.len(), are_fresh: placement.demand.is_fresh() };
-        self.policy.on_news(job_id, link, news, self.now);
 
-        tasks.sort_unstable();
-        let needs = job.nodes().requirement().needs;
-        let attempt = Attempt {
-            job: job_id,
-            node: link,
-            needs,
-            tally,
-            since: self.now,
-            began: self.now,
-            claim: needs.cpus as usize * if node.busy() < node.threads { 2 } else { 1 },
-            rivals,
-            is_reduce: job.stage().kind == StageKind::Reduce,
-            is_overdue: false,
-            fetches: false,
-            prompt: tasks,
-            stalled: Vec::new(),
-            intake,
-        };
-        standing.follow(&attempt, Load::default());
-        node.follow(id, &attempt, Load::default());
-        self.policy.on_node(link, Some(node));
+        if attempt.rivals > 0 {
+            self.totals.backups += attempt.held() as u64;
+        }
+        let news = News::Assigned { tasks: attempt.held(), are_fresh: placement.demand.is_fresh() };
+        self.policy.on_news(job_id, link, news, self.now);
+        follow_load(id, &attempt, Load::default(), standing, node, &mut *self.policy);
         self.attempts.insert(id, attempt);
     }
 
@@ -526,9 +496,7 @@ impl Scheduler {
         let (node, running) = (self.nodes.get_mut(attempt.node)?, self.jobs.get_mut(&attempt.job)?);
         let before = attempt.load();
         let result = change(attempt, &mut running.job);
-        running.standing.follow(attempt, before);
-        let next = node.follow(id, attempt, before);
-        self.policy.on_node(attempt.node, Some(node));
+        let next = follow_load(id, attempt, before, &mut running.standing, node, &mut *self.policy);
         if attempt.held() < before.held || (before.is_busy && !attempt.is_busy()) {
             self.turns.wake_waiting(WOKEN);
         }
@@ -604,20 +572,17 @@ impl Scheduler {
     }
 }
 
-/// Starts as many tasks as the placement allows. Also returns how many other attempts the first has.
-fn take_tasks(job: &mut Job, attempt: AttemptId, placement: &Placement, cluster: Cluster) -> (Vec<TaskId>, usize) {
-    let (mut tasks, mut rivals, mut total, demand) = (Vec::new(), None, 0.0, &placement.demand);
-    while tasks.len() < placement.most_tasks {
-        let Some(Queued { task, size }) = job.peek(demand, cluster) else { break };
-        total += weight(size as u64);
-        if !tasks.is_empty() && total > placement.most_weight {
-            break;
-        }
-        rivals.get_or_insert(job.start(demand, task, attempt, placement.node, cluster.now));
-        tasks.push(task);
-        if total >= placement.most_weight {
-            break;
-        }
-    }
-    (tasks, rivals.unwrap_or(0))
+/// Tells all who keep count that an attempt's load has changed. Returns the attempt that gets its thread, if any.
+fn follow_load(
+    id: AttemptId,
+    attempt: &Attempt,
+    before: Load,
+    standing: &mut Standing,
+    node: &mut Node,
+    policy: &mut dyn Policy,
+) -> Option<AttemptId> {
+    standing.follow(attempt, before);
+    let next = node.follow(id, attempt, before);
+    policy.on_node(attempt.node, Some(node));
+    next
 }

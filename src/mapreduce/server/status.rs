@@ -75,7 +75,7 @@ pub fn of_nodes(scheduler: &Scheduler) -> Vec<NodeStatus> {
         let mut jobs = node.jobs.iter().filter_map(|&job| scheduler.job(job)).chain(command_job);
         let objection = || jobs.find_map(|job| Some(format!("for job {}, it {}", job.id(), objection(job, id, node)?)));
         NodeStatus {
-            name: node.name.clone(),
+            name: node.name.to_string(),
             threads: node.threads,
             running: node.held,
             completed: node.completed,

@@ -1,6 +1,7 @@
 //! Describes single tasks to people: their rows, and their logs.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::cluster::Cluster;
 use super::job::Job;
@@ -27,7 +28,7 @@ pub struct TaskTable<'a> {
 
 impl TaskTable<'_> {
     /// With the task's latest attempt, which may still be going, and its node.
-    fn state(&self, task: TaskId) -> (TaskState, Option<(String, Completed)>) {
+    fn state(&self, task: TaskId) -> (TaskState, Option<(Arc<str>, Completed)>) {
         let recorded = || self.results.latest(task).map(|(node, attempt)| (node.into(), attempt));
         match self.results.result(task).unwrap_or_default() {
             MapResult::Done { .. } => return (TaskState::Done, recorded()),
@@ -63,7 +64,7 @@ impl TaskTable<'_> {
 
     fn row(&self, task: TaskId, input: Input) -> TaskRow {
         let (state, latest) = self.state(task);
-        let (node, run) = latest.map(|(node, attempt)| (node, attempt.run)).unzip();
+        let (node, run) = latest.map(|(node, attempt)| (node.to_string(), attempt.run)).unzip();
         TaskRow { task, input, state, node, run: run.unwrap_or_default() }
     }
 

@@ -68,9 +68,9 @@ impl From<&records::Entry> for Entry {
             E::Inputs(inputs) => Self::Inputs(convert(inputs)),
             E::Sealed => Self::Sealed,
             E::Started(tasks) => Self::Started(numbers(tasks)),
-            E::Done { node, tasks } => Self::Done(node.clone(), convert(tasks.iter().copied())),
+            E::Done { node, tasks } => Self::Done(node.to_string(), convert(tasks.iter().copied())),
             E::Failed { node, error, attempt } => {
-                Self::Failed { node: node.clone(), error: error.clone(), attempt: (**attempt).into() }
+                Self::Failed { node: node.to_string(), error: error.clone(), attempt: (**attempt).into() }
             }
             E::ReduceErrors(errors) => Self::ReduceErrors((*errors).into()),
             E::Damaged(tasks) => Self::Damaged(numbers(tasks)),
@@ -92,8 +92,10 @@ impl From<Entry> for records::Entry {
             Entry::Inputs(inputs) => Self::Inputs(convert(inputs)),
             Entry::Sealed => Self::Sealed,
             Entry::Started(tasks) => Self::Started(ids(tasks)),
-            Entry::Done(node, tasks) => Self::Done { node, tasks: convert(tasks) },
-            Entry::Failed { node, error, attempt } => Self::Failed { node, error, attempt: Box::new(attempt.into()) },
+            Entry::Done(node, tasks) => Self::Done { node: node.into(), tasks: convert(tasks) },
+            Entry::Failed { node, error, attempt } => {
+                Self::Failed { node: node.into(), error, attempt: Box::new(attempt.into()) }
+            }
             Entry::ReduceErrors(errors) => Self::ReduceErrors(errors.into()),
             Entry::Damaged(tasks) => Self::Damaged(ids(tasks)),
             Entry::Retried { id, at, changes, result } => Self::Retried {

@@ -134,12 +134,12 @@ impl Job {
                 files.into_iter().map(|File { path, size }| Input { size, ..Input::of_file(path, None) }).collect(),
             ),
             Entry::Done { attempt, node, tasks } => {
-                records::Entry::Done { node, tasks: self.completed(attempt, &tasks)? }
+                records::Entry::Done { node: node.into(), tasks: self.completed(attempt, &tasks)? }
             }
             Entry::Failed { task, node, error } => {
                 // The task may have been done before, in a file that was then found damaged.
                 self.entries.push(records::Entry::Damaged(vec![TaskId(task)]));
-                records::Entry::Failed { node, error, attempt: Completed::bare(TaskId(task)).into() }
+                records::Entry::Failed { node: node.into(), error, attempt: Completed::bare(TaskId(task)).into() }
             }
             Entry::Retried { at } => {
                 records::Entry::Retried { id: RetryId(0), at, changes: Box::default(), result: None }

@@ -1,6 +1,7 @@
 //! The server's store, in memory. Like the real one, it forgets in a crash the notes that it had gathered.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use evenkeel::BytePath;
 use evenkeel::messages::mapreduce::{Checksum, JobId, TaskId};
@@ -23,14 +24,14 @@ impl Disk {
     pub fn perform(&mut self, request: Request) -> Vec<Reply> {
         let reply = match request {
             Request::Write { folder, file, offset, bytes, .. } => {
-                let file = self.files.entry((folder, file)).or_default();
+                let file = self.files.entry((Arc::unwrap_or_clone(folder), file)).or_default();
                 assert!(offset as usize <= file.len() || self.is_damaged, "a file is written with a gap");
                 file.resize(offset as usize, 0);
                 file.extend(bytes);
                 return Vec::new();
             }
             Request::Discard { folder, file } => {
-                self.files.remove(&(folder, file));
+                self.files.remove(&(Arc::unwrap_or_clone(folder), file));
                 return Vec::new();
             }
             Request::Note(job, Entry::Sealed) => {
@@ -60,7 +61,7 @@ impl Disk {
                     checksum.append(output.checksum);
                 }
                 let bytes = self.read(&folder, &Vec::from_iter(outputs.iter().map(extent_of))).unwrap_or_default();
-                self.files.insert((folder, file), bytes);
+                self.files.insert((Arc::unwrap_or_clone(folder), file), bytes);
                 Reply::Joined(job, file, Ok(Blob { file, offset: 0, checksum }))
             }
             Request::End(job) => return self.end(job),

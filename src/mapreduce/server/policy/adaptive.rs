@@ -88,8 +88,10 @@ struct Search<'a> {
     /// The first task's.
     weight: f64,
     expected_seconds: Option<f64>,
-    /// The least room that it can use, on a node that has its files and on any node.
-    least: [Capacity; 2],
+    /// The least room that it can use on a node that has its files.
+    least_in_place: Capacity,
+    /// The same on any node. One that fetches its files gets its tasks earlier.
+    least: Capacity,
     claim: usize,
     cluster: Cluster<'a>,
 }
@@ -97,13 +99,13 @@ struct Search<'a> {
 impl Adaptive {
     fn choose_node<'a>(&'a self, search: &Search<'a>) -> Option<(LinkId, &'a Node, &'a Record)> {
         let takers = search.job.takers(search.cluster.nodes);
-        let &Search { expected_seconds, least, state: JobState { fetchers, .. }, .. } = search;
+        let &Search { expected_seconds, least_in_place, least, state: JobState { fetchers, .. }, .. } = search;
         let filler =
             Filler { job: search.job.id(), needs: takers.requirement().needs, claim: search.claim, expected_seconds };
-        self.nodes.with_room(takers.requirement(), least[1]).find_map(|(id, capacity, record)| {
+        self.nodes.with_room(takers.requirement(), least).find_map(|(id, capacity, record)| {
             let node = search.cluster.nodes.get(id)?;
             if !fetchers.contains(&id)
-                && (capacity > least[0] || !(takers.requirement().is_plain() || node.has_room_for(filler.needs)))
+                && (capacity > least_in_place || !(takers.requirement().is_plain() || node.has_room_for(filler.needs)))
             {
                 return None;
             }
@@ -174,9 +176,20 @@ impl Adaptive {
                 let (state, weight) = (self.jobs.get(&job.id())?, weight(first.size as u64));
                 let expected_seconds = state.cost.expect(weight);
                 let least = |fetches| least_capacity(job.stage(), &demand, expected_seconds, fetches, cluster);
-                let least = if state.fetchers.is_empty() { [least(false); 2] } else { [least(false), least(true)] };
-                self.nodes.watch(job.nodes().requirement(), least[1]);
-                let search = Search { job, state, demand: &demand, weight, expected_seconds, least, claim, cluster };
+                let least_in_place = least(false);
+                let least = if state.fetchers.is_empty() { least_in_place } else { least(true) };
+                self.nodes.watch(job.nodes().requirement(), least);
+                let search = Search {
+                    job,
+                    state,
+                    demand: &demand,
+                    weight,
+                    expected_seconds,
+                    least_in_place,
+                    least,
+                    claim,
+                    cluster,
+                };
                 if let Some(placement) = self.placement(&search) {
                     return Some(placement);
                 }
