@@ -3,6 +3,8 @@
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
+use crate::work::prefetch;
+
 /// How much is gathered for one write.
 pub const BLOCK: usize = 256 << 10;
 
@@ -113,8 +115,10 @@ impl<R: Read> RunReader<R> {
         loop {
             let start = self.line.end;
             if let Some(length) = memchr::memchr(b'\n', &self.buffer[start..self.filled]) {
-                // Many runs' buffers do not fit the nearer caches. This load is under way while the others take turns.
-                std::hint::black_box(self.buffer.get(start + length + 64).copied());
+                // Many runs' buffers do not fit the nearer caches. This comes while the others take turns.
+                if let Some(ahead) = self.buffer.get(start + length + 64) {
+                    prefetch(ahead);
+                }
                 return self.parse(start..start + length + 1).map(|()| true).ok_or_else(damaged);
             } else if !self.refill()? {
                 return if self.filled == 0 { Ok(false) } else { Err(damaged()) };
