@@ -1,6 +1,5 @@
 //! Turns an assignment into a report.
 
-use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -16,8 +15,8 @@ use crate::work::path::{BytePath, path_of};
 use crate::work::piece::{Kept, PieceReader};
 use crate::work::process::Outputs;
 use crate::work::process::limits::patiently;
-use crate::work::sentiment::Record;
-use crate::work::{Cancel, Content, Fault, Fingerprint, InputFile, Runner, Surroundings, TaskError, lock};
+use crate::work::sentiment::RecordLine;
+use crate::work::{Cancel, Content, Fault, Finder, Fingerprint, InputFile, Runner, Surroundings, TaskError, lock};
 
 /// A job as one node runs it.
 pub struct PreparedJob {
@@ -45,7 +44,6 @@ struct Placed<'a> {
     /// With the paths by which this node finds its files.
     arguments: &'a BytePath,
     runner: &'a Runner,
-    directory: &'a Path,
 }
 
 fn input_of(payload: &Payload) -> Option<&Input> {
@@ -85,7 +83,7 @@ impl PreparedJob {
     pub fn run(&self, assignment: &Assignment, mut copies: Option<Copies>, means: &Means) -> Report {
         let (began, mut report) = (Instant::now(), Report::default());
         let mut streams = [Stream::Output, Stream::Errors, Stream::Files].map(|it| ChunkWriter::new(means.uplink, it));
-        let mut runner = None;
+        let (mut runner, mut finder) = (None, Finder::new(self.spec.directory.as_path()));
         for &(task, ref payload) in &assignment.tasks {
             for stream in &mut streams {
                 stream.task = task;
@@ -93,7 +91,7 @@ impl PreparedJob {
             let before = report.took;
             let Ran { error, command } = Ran::from(match copies.as_mut().filter(|it| it.tasks.contains_key(&task)) {
                 Some(copies) => self.run_on_copies(task, payload, copies, &mut streams, means),
-                None => self.run_in_place(task, payload, &mut runner, &mut streams, means),
+                None => self.run_in_place(task, payload, &mut runner, &mut finder, &mut streams, means),
             });
             if !means.task_time.is_zero() {
                 means.surroundings.cancel.wait_until(began + before + means.task_time);
@@ -130,17 +128,14 @@ impl PreparedJob {
         task: TaskId,
         payload: &Payload,
         runner: &mut Option<Arc<Runner>>,
+        finder: &mut Finder,
         streams: &mut [ChunkWriter; 3],
         means: &Means,
     ) -> Result<Ran, TaskError> {
         let (runner, nothing) =
             (if let Some(runner) = runner { runner } else { runner.insert(self.runner()?) }, BytePath::default());
         let arguments = input_of(payload).map_or(&nothing, |input| self.spec.real_path(&input.arguments));
-        self.execute(
-            &Placed { task, payload, arguments, runner, directory: self.spec.directory.as_path() },
-            streams,
-            means,
-        )
+        self.execute(&Placed { task, payload, arguments, runner }, finder, streams, means)
     }
 
     fn run_on_copies(
@@ -159,8 +154,9 @@ impl PreparedJob {
         };
         let (sandbox, input) = (&mut workplace.sandbox, input_of(payload));
         let arguments = input.map(|input| copies::arguments(&self.spec, input, sandbox, scope)).unwrap_or_default();
-        let placed = Placed { task, payload, arguments: &arguments, runner: &runner, directory: &directory };
-        let Runner::Command(commands) = &*runner else { return self.execute(&placed, streams, means) };
+        let placed = Placed { task, payload, arguments: &arguments, runner: &runner };
+        let finder = &mut Finder::new(&directory);
+        let Runner::Command(commands) = &*runner else { return self.execute(&placed, finder, streams, means) };
 
         let call = input.map(|_| (&arguments, task.number()));
         if scope == Scope::Everything
@@ -171,7 +167,7 @@ impl PreparedJob {
                 "it does not share the job's directory, and {file} is outside that"
             )));
         }
-        let mut ran = Ran::from(self.execute(&placed, streams, means));
+        let mut ran = Ran::from(self.execute(&placed, finder, streams, means));
         let [_, errors, returned] = streams;
         copies::conclude(sandbox, scope, &mut ran, &errors.tail, returned);
         returned.finish();
@@ -182,6 +178,7 @@ impl PreparedJob {
     fn execute(
         &self,
         placed: &Placed,
+        finder: &mut Finder,
         [output, errors, _]: &mut [ChunkWriter; 3],
         means: &Means,
     ) -> Result<Ran, TaskError> {
@@ -198,12 +195,13 @@ impl PreparedJob {
             }
         };
         cancel.check()?;
-        let path = || placed.directory.join(placed.arguments.as_path());
         match placed.runner {
             Runner::Sentiment(scorer) => {
-                let content = patiently(cancel, || Content::open(&path(), input.size)).map_err(Fault::from)?;
+                let open =
+                    || finder.at(placed.arguments.as_bytes(), |folder, path| Content::open(folder, path, input.size));
+                let content = patiently(cancel, open).map_err(Fault::from)?;
                 let sentiment = scorer.score_file(input.arguments.as_path(), content, means.surroundings)?;
-                let line = Record::new(input.arguments.clone(), Ok(sentiment)).to_line();
+                let line = RecordLine(&input.arguments, Ok(&sentiment)).with_newline();
                 Ok(to.output.write_all(line.as_bytes()).map(|()| Ran::default()).map_err(Fault::from)?)
             }
             Runner::Rows(scorer) => {
@@ -220,7 +218,8 @@ impl PreparedJob {
                     Some(piece) => Stdin::Pipe(Box::new(piece)),
                     None if input.piece.is_some() => Stdin::Pipe(Box::new(ChunkReader::new(means.uplink))),
                     None if self.spec.work.is_of_files() => {
-                        Stdin::File(patiently(cancel, || InputFile::open(&path())).map_err(Fault::from)?)
+                        let path = finder.directory.join(placed.arguments.as_path());
+                        Stdin::File(patiently(cancel, || InputFile::open(&path)).map_err(Fault::from)?)
                     }
                     None => Stdin::Nothing,
                 };

@@ -99,11 +99,12 @@ fn begin_table(
         if has_neutral {
             add_column(&mut line, 10, &neutral.map(|it| it.to_string()).unwrap_or_default());
         }
-        match words.filter(|words| !words.is_empty()) {
-            Some(words) => writeln!(line, " {path}  ({})", Printable(&in_a_line(&words))),
-            None => writeln!(line, " {path}"),
+        line.push(' ');
+        path.write(&mut line).map_err(io::Error::other)?;
+        if let Some(words) = words.filter(|words| !words.is_empty()) {
+            write!(line, "  ({})", Printable(&in_a_line(&words))).map_err(io::Error::other)?;
         }
-        .map_err(io::Error::other)?;
+        line.push('\n');
         to.write_all(line.as_bytes())?;
     }
     Ok(())

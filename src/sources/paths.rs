@@ -6,18 +6,24 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
 use ignore::overrides::{Override, OverrideBuilder};
+use rustix::fs::{AtFlags, statat};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::messages::mapreduce::{Input, MOST_TASKS, STANDARD_INPUT};
 use crate::store::{cannot, folders};
-use crate::work::in_parallel;
 use crate::work::path::shown;
+use crate::work::{Finder, Fingerprint, cores, in_chunks};
 
 /// Device and inode.
 type Identity = (u64, u64);
+
+/// A file, and the place among the paths of the one that it was found under.
+type Placed = (usize, Input);
 
 fn identity(metadata: &Metadata) -> Identity {
     (metadata.dev(), metadata.ino())
@@ -65,12 +71,18 @@ pub fn list_matching(paths: &[PathBuf], own: &[&Path], globs: &Override) -> io::
 
     // Measuring is most of the time that listing takes, so the cores share it.
     let walks = roots.into_iter().flat_map(|(place, root)| walk(root, &ours, globs).map(move |path| (place, path)));
-    let measured = in_parallel(walks.take(MOST_TASKS + 1), 500, |(place, path)| Some((place, measure(path, &ours)?)));
-    if files.len() + measured.len() > MOST_TASKS {
+    let count = AtomicUsize::new(files.len());
+    let walks = walks.take_while(|_| count.fetch_add(1, Relaxed) < MOST_TASKS);
+    let are_too_many = || count.load(Relaxed) > MOST_TASKS;
+    let measured =
+        in_chunks(cores, walks, 500, |paths| if are_too_many() { Vec::new() } else { measure(paths, &ours) });
+    if are_too_many() {
         return Err(io::Error::other(format!("a job can have at most {MOST_TASKS} files; split it")));
     }
+    files.reserve_exact(measured.iter().map(Vec::len).sum());
     files.extend(measured.into_iter().flatten());
-    files.sort_unstable_by(|(a_place, a), (b_place, b)| (a_place, &a.arguments).cmp(&(b_place, &b.arguments)));
+    // They are nearly in order, and this sort gains by that. The walk puts `a/b` before `a.txt`.
+    files.sort_by(|(a_place, a), (b_place, b)| (a_place, &a.arguments).cmp(&(b_place, &b.arguments)));
     let mut found = Vec::from_iter(files.into_iter().map(|(_, file)| file));
     if paths.len() > 1 {
         remove_repeats(&mut found)?;
@@ -103,12 +115,19 @@ pub fn list_with_streams(paths: &[PathBuf], own: &[&Path], globs: &Override) -> 
     Ok(if paths.is_empty() { vec![Input::of_values(STANDARD_INPUT.into())] } else { inputs })
 }
 
-/// Nothing if it is one of our own files.
-fn measure(path: PathBuf, ours: &[Identity]) -> Option<Input> {
-    match fs::metadata(&path) {
-        Ok(file) if ours.contains(&identity(&file)) => None,
-        file => Some(Input::of_file(path.into(), file.as_ref().ok())),
+/// Leaves out our own files.
+fn measure(paths: Vec<(usize, PathBuf)>, ours: &[Identity]) -> Vec<Placed> {
+    let (mut finder, mut files) = (Finder::new(".".as_ref()), Vec::with_capacity(paths.len()));
+    for (place, path) in paths {
+        let input = Input::of_file(path.into(), None);
+        match finder.at(input.arguments.as_bytes(), |folder, path| statat(folder, path, AtFlags::empty())) {
+            Ok(file) if ours.contains(&(file.st_dev, file.st_ino)) => {}
+            Ok(file) => files
+                .push((place, Input { size: file.st_size as u64, fingerprint: Fingerprint::of_stat(&file), ..input })),
+            Err(_) => files.push((place, input)),
+        }
     }
+    files
 }
 
 fn walk(root: &Path, ours: &[Identity], globs: &Override) -> impl Iterator<Item = PathBuf> {
@@ -118,7 +137,7 @@ fn walk(root: &Path, ours: &[Identity], globs: &Override) -> impl Iterator<Item 
             && (folders::is_ours(entry.file_name())
                 || fs::metadata(entry.path()).is_ok_and(|it| ours.contains(&identity(&it))))
     };
-    let entries = WalkDir::new(root).follow_links(true).into_iter().filter_entry(move |entry| {
+    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(move |entry| {
         entry.depth() == 0
             || !(is_hidden(entry.file_name())
                 || is_our_folder(entry)

@@ -3,11 +3,13 @@
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::buffer::spare_capacity;
+use rustix::fs::{CWD, Mode, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -19,7 +21,7 @@ pub struct InputFile {
 
 impl InputFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Self::examine(open_at_once(path)?)
+        Self::examine(open_at_once(CWD, path)?)
     }
 
     fn examine(file: File) -> io::Result<Self> {
@@ -32,8 +34,9 @@ impl InputFile {
 }
 
 /// Opening a named pipe would otherwise wait for a writer. Regular files ignore the flag.
-fn open_at_once(path: &Path) -> io::Result<File> {
-    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+fn open_at_once(folder: BorrowedFd, path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::io::retry_on_intr(|| rustix::fs::openat(folder, path, flags, Mode::empty()))?.into())
 }
 
 /// An input file's bytes, or the file to read them from.
@@ -47,8 +50,8 @@ impl Content {
     const SMALL: u64 = 16 << 10;
 
     /// `listed` is the size that it had as a regular file, or zero. If one read finds it so, there is no need to ask.
-    pub fn open(path: &Path, listed: u64) -> io::Result<Self> {
-        let file = open_at_once(path)?;
+    pub fn open(folder: BorrowedFd, path: &Path, listed: u64) -> io::Result<Self> {
+        let file = open_at_once(folder, path)?;
         if (1..=Self::SMALL).contains(&listed) {
             let mut bytes = Vec::with_capacity(listed as usize + 1);
             if rustix::io::pread(&file, spare_capacity(&mut bytes), 0) == Ok(listed as usize) {
@@ -77,10 +80,18 @@ pub struct Fingerprint(pub u64);
 const VALUES_TRIED: usize = 64;
 
 impl Fingerprint {
-    /// A program can set the time of modification back, but not that of change, and no copy has that either.
     pub fn of_file(file: &Metadata) -> Self {
-        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        let facts = Sha256::new_with_prefix([file.ino(), file.size()].map(u64::to_le_bytes).as_flattened())
+        Self::of_facts(file.ino(), file.size(), [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()])
+    }
+
+    pub fn of_stat(file: &Stat) -> Self {
+        let times = [file.st_mtime, file.st_mtime_nsec as i64, file.st_ctime, file.st_ctime_nsec as i64];
+        Self::of_facts(file.st_ino, file.st_size as u64, times)
+    }
+
+    /// A program can set the time of modification back, but not that of change, and no copy has that either.
+    fn of_facts(inode: u64, size: u64, times: [i64; 4]) -> Self {
+        let facts = Sha256::new_with_prefix([inode, size].map(u64::to_le_bytes).as_flattened())
             .chain_update(times.map(i64::to_le_bytes).as_flattened())
             .finalize();
         Self(u64::from_le_bytes(std::array::from_fn(|index| facts[index])))
@@ -115,7 +126,7 @@ impl std::ops::Add for Fingerprint {
 
 #[cfg(test)]
 mod tests {
-    use rustix::fs::{CWD, Mode, mkfifoat};
+    use rustix::fs::mkfifoat;
 
     use super::*;
 
@@ -124,7 +135,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "good food").unwrap();
         for listed in [0, 4, 8, 9, 10, 1 << 40] {
-            let bytes = match Content::open(file.path(), listed).unwrap() {
+            let bytes = match Content::open(CWD, file.path(), listed).unwrap() {
                 Content::Whole(bytes) => bytes,
                 Content::File(InputFile { file, size }) => read_up_to(1 << 10, file.take(size)).unwrap(),
             };
@@ -133,12 +144,21 @@ mod tests {
     }
 
     #[test]
+    fn a_file_has_one_fingerprint_however_it_is_examined() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(7).unwrap();
+        file.as_file().set_modified(std::time::UNIX_EPOCH + std::time::Duration::new(5, 6)).unwrap();
+        let (stat, metadata) = (rustix::fs::stat(file.path()).unwrap(), file.path().metadata().unwrap());
+        assert_eq!(Fingerprint::of_stat(&stat), Fingerprint::of_file(&metadata));
+    }
+
+    #[test]
     fn a_listed_file_that_has_become_something_else_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let pipe = folder.path().join("pipe");
         mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
         for path in [&pipe, folder.path(), "/dev/zero".as_ref(), "/dev/null".as_ref()] {
-            assert_eq!(Content::open(path, 9).err().unwrap().to_string(), "not a regular file", "{path:?}");
+            assert_eq!(Content::open(CWD, path, 9).err().unwrap().to_string(), "not a regular file", "{path:?}");
         }
     }
 }

@@ -8,6 +8,7 @@ mod cancel;
 pub mod cells;
 pub mod command;
 mod fault;
+mod finder;
 mod input;
 pub mod keyed;
 pub mod mining;
@@ -24,8 +25,9 @@ pub mod sentiment;
 
 pub use cancel::{Cancel, GRACE};
 pub use fault::{Fault, TaskError};
+pub use finder::Finder;
 pub use input::{Content, Fingerprint, InputFile, read_up_to};
-pub use parallel::{Divisible, Surroundings, cores, in_parallel, lock, on_threads};
+pub use parallel::{Divisible, Surroundings, cores, in_chunks, in_parallel, lock, on_threads};
 pub use prefetch::prefetch;
 pub use resources::{Resources, Size, find_gpus, find_memory};
 pub use runner::{Runner, Work};

@@ -3,7 +3,10 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::io::{self, BufRead, Chain, Cursor, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+use super::path::path_of;
 
 /// Enough of a file's start to tell its format.
 const MAGIC: usize = 10;
@@ -45,7 +48,7 @@ impl Packing {
 
     fn of_name(name: &Path) -> Option<Self> {
         let known = [("gz", Self::Gzip), ("zst", Self::Zstd), ("bz2", Self::Bzip2), ("xz", Self::Xz)];
-        let extension = name.extension()?;
+        let (_, extension) = split_extension(name)?;
         known.into_iter().find(|(known, _)| extension.eq_ignore_ascii_case(known)).map(|(_, packing)| packing)
     }
 }
@@ -58,7 +61,17 @@ impl fmt::Display for Packing {
 
 /// From before any that stands for a compression: `csv` for `a.csv.gz`.
 pub fn inner_extension(name: &Path) -> Option<&OsStr> {
-    name.file_stem().filter(|_| Packing::of_name(name).is_some()).map_or(name, Path::new).extension()
+    let (stem, extension) = split_extension(name)?;
+    if Packing::of_name(name).is_some() { Some(split_extension(stem)?.1) } else { Some(extension) }
+}
+
+/// For a file, this agrees with `Path::extension`, which takes as long as counting a short text.
+fn split_extension(name: &Path) -> Option<(&Path, &OsStr)> {
+    let bytes = name.as_os_str().as_bytes();
+    match bytes.split_at(bytes.iter().rposition(|byte| matches!(byte, b'.' | b'/'))?) {
+        ([] | [.., b'/'], _) => None,
+        (stem, dotted) => Some((path_of(stem), OsStr::from_bytes(dotted.strip_prefix(b".")?))),
+    }
 }
 
 pub fn is_named_json(name: &Path) -> bool {
@@ -118,5 +131,22 @@ impl<R: BufRead> Read for Unpacked<R> {
                 io::Error::new(io::ErrorKind::InvalidData, why)
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_extension_is_the_one_that_the_standard_library_finds() {
+        for name in ["", "a", "a.", ".a", ".a.b", "a.b.c", "a..b", "a.b/c", "a/.b", "/a.b/c.d", "./a", "../a.gz"] {
+            assert_eq!(split_extension(name.as_ref()).map(|(_, it)| it), Path::new(name).extension(), "{name}");
+        }
+        for (name, inner) in
+            [("a.csv.GZ", Some("csv")), ("a.csv/b.gz", None), ("d/.csv.xz", None), ("a.b.csv", Some("csv"))]
+        {
+            assert_eq!(inner_extension(name.as_ref()), inner.map(OsStr::new), "{name}");
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Sharing one piece of work among threads.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use super::cancel::Cancel;
 
@@ -29,44 +30,56 @@ pub fn cores() -> usize {
 
 /// Maps `items` in order on all cores, which take `grain` of them at a time.
 pub fn in_parallel<T: Send, U: Send>(
-    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    items: impl IntoIterator<Item = T>,
     grain: usize,
     map: impl Fn(T) -> U + Sync,
 ) -> Vec<U> {
     on_threads(cores, items, grain, map)
 }
 
-/// The same, on up to so many threads. While one draws items, which may be slow, the others map theirs.
+/// The same, on up to so many threads.
 pub fn on_threads<T: Send, U: Send>(
     threads: impl FnOnce() -> usize,
-    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    items: impl IntoIterator<Item = T>,
     grain: usize,
     map: impl Fn(T) -> U + Sync,
 ) -> Vec<U> {
-    let mut items = items.into_iter().fuse();
-    let draw = || Some(Vec::from_iter(items.by_ref().take(grain))).filter(|chunk| !chunk.is_empty());
-    let mut chunks = std::iter::from_fn(draw).enumerate();
-    // No thread is started without a chunk for it.
-    let mut first = Vec::from_iter(chunks.by_ref().take(2));
-    let threads = if first.len() < 2 { 1 } else { threads() };
-    first.extend(chunks.by_ref().take(threads.saturating_sub(2)));
-    let helpers = threads.min(first.len()).saturating_sub(1);
+    in_chunks(threads, items, grain, |chunk| Vec::from_iter(chunk.into_iter().map(&map)))
+        .into_iter()
+        .flatten()
+        .collect()
+}
 
-    let (chunks, results) = (Mutex::new(first.into_iter().chain(chunks)), Mutex::new(BTreeMap::new()));
+/// The same, with one result for each chunk of `grain` items. This thread first draws all the items, which may be
+/// slow, while the others begin on them.
+pub fn in_chunks<T: Send, U: Send>(
+    threads: impl FnOnce() -> usize,
+    items: impl IntoIterator<Item = T>,
+    grain: usize,
+    map: impl Fn(Vec<T>) -> U + Sync,
+) -> Vec<U> {
+    let (threads, mut items) = (LazyCell::new(threads), items.into_iter().fuse());
+    let draw = || Some(Vec::from_iter(items.by_ref().take(grain))).filter(|chunk| !chunk.is_empty());
+    let (sender, drawn) = mpsc::channel();
+    let (drawn, results) = (Mutex::new(drawn), Mutex::new(BTreeMap::new()));
     let work = || {
-        for (number, chunk) in std::iter::from_fn(|| lock(&chunks).next()) {
-            let mapped = Vec::from_iter(chunk.into_iter().map(&map));
+        for (number, chunk) in std::iter::from_fn(|| lock(&drawn).recv().ok()) {
+            let mapped = map(chunk);
             lock(&results).insert(number, mapped);
         }
     };
     std::thread::scope(|scope| {
-        for _ in 0..helpers {
-            // This thread does the share of any that cannot be started.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        for (number, chunk) in std::iter::from_fn(draw).enumerate() {
+            // No thread is started without a chunk for it, and this one does the share of any that cannot be.
+            if number > 0 && number < *threads {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
+            let _ = sender.send((number, chunk));
         }
+        drop(sender);
         work();
     });
-    results.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().flatten().collect()
+    results.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect()
 }
 
 /// Every instruction set that the kernels can use on this CPU, the portable one included.

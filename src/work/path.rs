@@ -25,6 +25,19 @@ impl BytePath {
         Path::new(OsStr::from_bytes(&self.0))
     }
 
+    pub(crate) fn write(&self, to: &mut impl Write) -> fmt::Result {
+        if let Some(plain) = str::from_utf8(&self.0).ok().filter(|text| is_plain(text) && !text.contains('\\')) {
+            return to.write_str(plain);
+        }
+        for chunk in self.0.utf8_chunks() {
+            for (index, piece) in chunk.valid().split('\\').enumerate() {
+                write!(to, "{}{}", if index == 0 { "" } else { "\\\\" }, Printable(piece))?;
+            }
+            write_hex(to, chunk.invalid())?;
+        }
+        Ok(())
+    }
+
     /// Reads back what `Display` wrote.
     pub fn unescape(shown: &str) -> Self {
         if shown.contains('\\') { Vec::unescape_bytes(shown).into() } else { shown.as_bytes().to_vec().into() }
@@ -51,17 +64,7 @@ impl From<&Path> for BytePath {
 
 impl fmt::Display for BytePath {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if let Some(plain) = str::from_utf8(&self.0).ok().filter(|text| !text.contains('\\')) {
-            return Printable(plain).fmt(f);
-        }
-        for chunk in self.0.utf8_chunks() {
-            for (index, piece) in chunk.valid().split('\\').enumerate() {
-                f.write_str(if index == 0 { "" } else { "\\\\" })?;
-                Printable(piece).fmt(f)?;
-            }
-            write_hex(f, chunk.invalid())?;
-        }
-        Ok(())
+        self.write(f)
     }
 }
 
@@ -99,8 +102,7 @@ pub struct Printable<'a>(pub &'a str);
 
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        // Without an early exit, this test of the usual case is vectorised.
-        if self.0.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte)) {
+        if is_plain(self.0) {
             return f.write_str(self.0);
         }
         self.0.chars().try_for_each(|character| match character {
@@ -119,7 +121,12 @@ pub fn steers_display(character: char) -> bool {
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-fn write_hex(f: &mut fmt::Formatter, bytes: &[u8]) -> fmt::Result {
+/// Without an early exit, this test of the usual case is vectorised.
+fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
+}
+
+fn write_hex(f: &mut impl Write, bytes: &[u8]) -> fmt::Result {
     bytes.iter().try_for_each(|byte| write!(f, "\\x{byte:02x}"))
 }
 

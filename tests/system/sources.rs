@@ -118,6 +118,20 @@ fn without_a_command_the_arguments_are_files_to_score_and_a_dash_is_standard_inp
 }
 
 #[test]
+fn a_folders_files_come_in_the_order_of_their_paths_bytes_after_those_of_the_one_before() {
+    let lab = Lab::new();
+    let name = |number: usize| format!("in/{}{number}", ["a/", "a.", "a-b/", "a/0/", "B", "é"][number % 6]);
+    let mut files = Vec::from_iter((1..2000).map(name));
+    for file in &files {
+        lab.write(file, "");
+    }
+    lab.write("later/0", "");
+    files.sort();
+    let listed = lab.run("node run later in --batch 500 --map 'printf \"%s\\n\" {}'").exits(0).out.clone();
+    assert_eq!(listed, format!("later/0\n{}\n", files.join("\n")));
+}
+
+#[test]
 fn globs_follow_ripgreps_rules() {
     let lab = Lab::new();
     for file in ["a.jpg", "a.png", "sub/b.jpg", "sub/c.txt", "skip/d.jpg", ".e.jpg"] {

@@ -62,6 +62,14 @@ impl Serialize for Amount {
     }
 }
 
+/// The text that `Display` gives. Where that is a fraction with few zeros, a quicker way gives the same.
+pub fn with_score_text<T>(score: f64, take: impl FnOnce(&str) -> T) -> T {
+    match score.abs() {
+        1e-4..1.0 => take(zmij::Buffer::new().format_finite(score)),
+        _ => take(&score.to_string()),
+    }
+}
+
 pub fn balance(positive: f64, negative: f64) -> Option<f64> {
     (positive + negative > 0.0).then(|| (positive - negative) / (positive + negative))
 }
@@ -77,4 +85,18 @@ pub fn heaviest(mut words: Vec<Word>, most: usize) -> Vec<Word> {
 /// For a table's cell: `good=6; not bad=1.5`.
 pub fn in_a_line(words: &[Word]) -> String {
     Vec::from_iter(words.iter().map(|Word { word, total }| format!("{word}={total}"))).join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_score_is_written_as_display_writes_it() {
+        let counts = || (0..300).chain((0..40).map(|power| 1u64 << power)).map(|count| count as f64);
+        let balances = counts().flat_map(|positive| counts().filter_map(move |negative| balance(positive, negative)));
+        for score in balances.chain((-10_000..=10_000).map(|compound| f64::from(compound) / 1e4)) {
+            with_score_text(score, |text| assert_eq!(text, score.to_string()));
+        }
+    }
 }

@@ -33,7 +33,7 @@ pub use counts::Counts;
 pub use encoding::TextEncoding;
 pub use figures::{Amount, Sentiment, Word, in_a_line};
 pub use lists::{ListError, Unusable, WordList};
-pub use record::{Record, rank, rank_lines};
+pub use record::{Record, RecordLine, rank, rank_lines};
 pub use scorer::{Analysis, Method, Scorer, Texts, refuse_json};
 pub use text::sniff;
 pub use weighted_list::{LexiconError, Omitted, WeightedList};

@@ -14,7 +14,7 @@ use std::io::{self, BufRead, Read, Write};
 use bstr::{ByteSlice, ByteVec};
 
 use super::counts::Counts;
-use super::figures::{Amount, Sentiment, balance};
+use super::figures::{Amount, Sentiment, balance, with_score_text};
 use crate::work::path::{BytePath, Printable};
 
 /// Far above a path of 4,096 bytes with every byte escaped, and 255 words that explain it.
@@ -37,25 +37,43 @@ pub struct Record {
 
 impl Eq for Record {}
 
-impl fmt::Display for Record {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(&self.path, f)?;
-        let sentiment = match self.sentiment() {
+/// A file and its sentiment, or why it has none, as they are written.
+pub struct RecordLine<'a>(pub &'a BytePath, pub Result<&'a Sentiment, &'a str>);
+
+impl RecordLine<'_> {
+    pub fn with_newline(&self) -> String {
+        let mut line = String::with_capacity(self.0.as_bytes().len() + 48);
+        let _ = self.write(&mut line);
+        line + "\n"
+    }
+
+    fn write(&self, to: &mut impl fmt::Write) -> fmt::Result {
+        self.0.write(to)?;
+        let sentiment = match self.1 {
             Ok(sentiment) => sentiment,
-            Err(reason) => return write!(f, "\tfailed\t{}", Printable(reason)),
+            Err(reason) => return write!(to, "\tfailed\t{}", Printable(reason)),
         };
+        let mut add = |field: &str| to.write_char('\t').and_then(|()| to.write_str(field));
         match sentiment.score {
-            Some(score) => write!(f, "\t{score}")?,
-            None => f.write_str("\t-")?,
+            Some(score) => with_score_text(score, &mut add)?,
+            None => add("-")?,
         }
-        write!(f, "\t{}\t{}", Amount(sentiment.positive), Amount(sentiment.negative))?;
+        for amount in [sentiment.positive, sentiment.negative] {
+            Amount(amount).with_text(&mut add)?;
+        }
         if let Some(neutral) = sentiment.neutral {
-            write!(f, "\tneutral={neutral}")?;
+            write!(to, "\tneutral={neutral}")?;
         }
         if let Some(words) = &sentiment.words {
-            write!(f, "\twords={}", serde_json::to_string(words).map_err(|_| fmt::Error)?)?;
+            write!(to, "\twords={}", serde_json::to_string(words).map_err(|_| fmt::Error)?)?;
         }
-        f.write_str(if sentiment.undecodable { "\tundecodable" } else { "" })
+        if sentiment.undecodable { to.write_str("\tundecodable") } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        RecordLine(&self.path, self.sentiment().as_deref().map_err(|reason| *reason)).write(f)
     }
 }
 
@@ -88,9 +106,7 @@ impl Record {
 
     /// The record with its newline.
     pub fn to_line(&self) -> String {
-        let mut line = String::with_capacity(self.path.as_bytes().len() + 48);
-        let _ = fmt::write(&mut line, format_args!("{self}\n"));
-        line
+        RecordLine(&self.path, self.sentiment().as_deref().map_err(|reason| *reason)).with_newline()
     }
 
     /// The records of a stream, one a line. Blank lines are skipped.
@@ -121,7 +137,9 @@ impl Record {
 
     fn parse(line: &[u8]) -> Option<Self> {
         let line = str::from_utf8(line).ok()?.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        let mut fields = line.split('\t');
+        // `str::split` is made for longer fields than these.
+        let (tabs, mut start) = (memchr::memchr_iter(b'\t', line.as_bytes()), 0);
+        let mut fields = tabs.chain([line.len()]).map(|end| &line[std::mem::replace(&mut start, end + 1)..end]);
         let path = BytePath::unescape(fields.next()?);
         let score = fields.next()?;
         if score == "failed" {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fearless_simd::Level;
+use rustix::fs::CWD;
 use serde::{Deserialize, Serialize};
 
 use super::counter::drop_invisible;
@@ -150,7 +151,7 @@ impl Scorer {
 
     /// The same, for a file that was seen to have this size.
     pub(crate) fn score_listed(&self, path: &Path, size: u64, threads: usize) -> Result<Sentiment, Fault> {
-        with_threads(threads, |surroundings| self.score_file(path, Content::open(path, size)?, surroundings))
+        with_threads(threads, |surroundings| self.score_file(path, Content::open(CWD, path, size)?, surroundings))
     }
 
     /// Scores many short texts, far quicker than singly. An empty one has no sentiment.
