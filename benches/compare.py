@@ -36,16 +36,22 @@ def counter(corpus):
         counts, seconds = counted(PROGRAMS["kernels"], "count", rule, text, *positive)
         return counts, size(text) / seconds
 
-    (expected, peer), (counts, plain) = hyperscan(corpus), rate("letters", corpus.plain())
+    text = corpus.plain()
+    cases = [("letters", text), ("hyphenated", text), ("letters", corpus.curly()), ("letters", corpus.utf16())]
+    cases += [("letters", *corpus.cyrillic()), ("letters", text, corpus.large_list())]
+    # A shared core's speed changes by half within seconds, so they take turns. The best of all the turns would favour
+    # whichever is short enough to fit a quiet moment.
+    rounds = [[hyperscan(corpus), *(rate(*case) for case in cases)] for _ in range(25)]
+    medians = [sorted(results, key=lambda result: result[1])[len(results) // 2] for results in zip(*rounds)]
+    (expected, peer), (counts, plain), (_, hyphenated), curly, utf16, cyrillic, large_list = medians
     assert counts == expected
     show("The counter, one core", f"{plain / 1e6:.0f} MB/s; Hyperscan {peer / 1e6:.0f} MB/s", plain / peer, "8 or more")
-    _, hyphenated = rate("hyphenated", corpus.plain())
     show("The same, `--words hyphenated`", f"{hyphenated / 1e6:.0f} MB/s", hyphenated / peer, "5 or more")
     others = [
-        ("Curly quotes and accents", rate("letters", corpus.curly()), None, "0.7 or more"),
-        ("UTF-16", rate("letters", corpus.utf16()), expected, "0.25 or more"),
-        ("Cyrillic text and list", rate("letters", *corpus.cyrillic()), [expected[0], 0], "0.4 or more"),
-        ("A list of 200,000 words", rate("letters", corpus.plain(), corpus.large_list()), None, "0.4 or more"),
+        ("Curly quotes and accents", curly, None, "0.7 or more"),
+        ("UTF-16", utf16, expected, "0.25 or more"),
+        ("Cyrillic text and list", cyrillic, [expected[0], 0], "0.4 or more"),
+        ("A list of 200,000 words", large_list, None, "0.4 or more"),
     ]
     for name, (counts, other), expected, target in others:
         assert expected in (None, counts), name
@@ -74,7 +80,7 @@ def small(corpus):
     engines = {engine: counted(sys.executable, PEERS / "engines.py", engine, folder) for engine in ("ray", "dask")}
     with cluster():
         assert all(counts == totals(job("submit", folder)) for counts, _ in engines.values())
-        remote, local, rg = race(timed(NODE, "submit", folder), timed(NODE, "run", folder), timed("rg", "-c", "zzqzzq", folder, ok=[1]))
+        remote, local, rg = race(timed(NODE, "submit", folder), timed(NODE, "run", folder), timed("rg", "-c", "zzqzzq", folder, ok=[1]), times=31)
         drawn = ["--timeline", SCRATCH / "timeline.svg"]
         options = [[], ["--format", "json"], ["--format", "csv"], drawn]
         table, *others = race(*(timed(NODE, "submit", folder, *option) for option in options), times=5)
