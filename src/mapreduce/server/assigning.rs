@@ -5,7 +5,6 @@ use super::cluster::Cluster;
 use super::job::Job;
 use super::nodes::Node;
 use super::policy::{Placement, weight};
-use super::queue::Queued;
 use super::stage::StageKind;
 use crate::messages::mapreduce::{Assignment, AttemptId};
 
@@ -51,8 +50,8 @@ pub fn begin(
 fn start_tasks(attempt: AttemptId, job: &mut Job, placement: &Placement, cluster: Cluster) -> (Tasks, usize) {
     let (mut tasks, mut rivals, mut total, demand) = (Tasks::new(), None, 0.0, &placement.demand);
     while tasks.len() < placement.most_tasks {
-        let Some(Queued { task, size }) = job.peek(demand, cluster) else { break };
-        total += weight(size as u64);
+        let Some(task) = job.peek(demand, cluster) else { break };
+        total += weight(job.size(task));
         if !tasks.is_empty() && total > placement.most_weight {
             break;
         }

@@ -8,7 +8,7 @@ use crate::messages::Time;
 use crate::messages::mapreduce::{JobId, TaskId};
 use crate::work::Resources;
 
-/// In order. Long tasks go one to an attempt.
+/// An attempt keeps them sorted. Long tasks go one to an attempt.
 pub type Tasks = SmallVec<[TaskId; 4]>;
 
 pub struct Attempt {

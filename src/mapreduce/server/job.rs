@@ -16,7 +16,7 @@ use super::map_record::MapResult;
 use super::mistakes;
 use super::nodes::{Nodes, Requirement};
 use super::portion::Portion;
-use super::queue::{Demand, Queued};
+use super::queue::Demand;
 use super::rate::Rate;
 use super::reduction::{self, Reduction};
 use super::remains::{Remains, Stop};
@@ -218,15 +218,14 @@ impl Job {
             self.manner.largest_first && (self.results.spec.reduce().is_some() || self.results.spec.is_unordered);
         for task in tasks.filter(|&task| self.results.is_open(task)) {
             // Sizes within a few percent count as equal, so that like files keep their order on disk.
-            let size = self.results.inputs[task.index()].size as f32;
-            let rank = (size + 12_000.0).to_bits() >> 20;
-            self.stage.add(Queued { task, size }, if largest_first { rank } else { 0 });
+            let rank = (self.results.inputs[task.index()].size as f32 + 12_000.0).to_bits() >> 20;
+            self.stage.add(task, if largest_first { rank } else { 0 });
         }
     }
 
     // Attempts.
 
-    pub fn peek(&mut self, demand: &Demand, cluster: Cluster) -> Option<Queued> {
+    pub fn peek(&mut self, demand: &Demand, cluster: Cluster) -> Option<TaskId> {
         self.stage.peek(demand, self.nodes.takers(cluster.nodes), cluster.now)
     }
 
@@ -581,7 +580,7 @@ impl Job {
     fn reduce_by(&mut self, reduction: Reduction) {
         self.stage = Stage::new(StageKind::Reduce, self.results.spec.reduce_rules());
         for reducer in 0..self.reduction.insert(reduction).portions().len() {
-            self.stage.add(Queued { task: TaskId((self.results.inputs.len() + reducer) as u32), size: 0.0 }, 0);
+            self.stage.add(TaskId((self.results.inputs.len() + reducer) as u32), 0);
         }
         self.nodes.readmit_all();
     }

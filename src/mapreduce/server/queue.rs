@@ -42,34 +42,27 @@ impl Demand {
     }
 }
 
-/// A task with its rough size, so that finding it a node does not wait for its input to be fetched from memory.
-#[derive(Clone, Copy)]
-pub struct Queued {
-    pub task: TaskId,
-    pub size: f32,
-}
-
 #[derive(Default)]
 pub struct Queues {
     /// Sorted by rank, of which there are a few hundred. The highest go first. No queue is kept empty.
-    fresh: Vec<(u32, VecDeque<Queued>)>,
+    fresh: Vec<(u32, VecDeque<TaskId>)>,
     /// A task stays where it was put when its need changes, so each is checked when it reaches the front.
-    tried: BTreeMap<Demand, VecDeque<Queued>>,
+    tried: BTreeMap<Demand, VecDeque<TaskId>>,
 }
 
 impl Queues {
-    pub fn push_fresh(&mut self, rank: u32, task: Queued) {
+    pub fn push_fresh(&mut self, rank: u32, task: TaskId) {
         match self.fresh.binary_search_by_key(&rank, |&(rank, _)| rank) {
             Ok(place) => self.fresh[place].1.push_back(task),
             Err(place) => self.fresh.insert(place, (rank, [task].into())),
         }
     }
 
-    pub fn push_tried(&mut self, demand: Demand, task: Queued) {
+    pub fn push_tried(&mut self, demand: Demand, task: TaskId) {
         self.tried.entry(demand).or_default().push_back(task);
     }
 
-    pub fn front(&self, demand: &Demand) -> Option<Queued> {
+    pub fn front(&self, demand: &Demand) -> Option<TaskId> {
         let queue = if demand.is_fresh() { &self.fresh.last()?.1 } else { self.tried.get(demand)? };
         queue.front().copied()
     }
@@ -77,7 +70,7 @@ impl Queues {
     /// The next two fresh tasks, if they are of one rank.
     pub fn upcoming(&self) -> Option<[TaskId; 2]> {
         let (_, queue) = self.fresh.last()?;
-        Some([queue.front()?.task, queue.get(1)?.task])
+        Some([*queue.front()?, *queue.get(1)?])
     }
 
     pub fn pop(&mut self, demand: &Demand) {
@@ -110,12 +103,12 @@ impl Queues {
         if fresh_come_next { Some(Demand::FRESH) } else { tried.cloned() }
     }
 
-    pub fn tried(&self) -> impl Iterator<Item = (&Demand, &VecDeque<Queued>)> {
+    pub fn tried(&self) -> impl Iterator<Item = (&Demand, &VecDeque<TaskId>)> {
         self.tried.iter()
     }
 }
 
-fn pop_leaves_empty(queue: &mut VecDeque<Queued>) -> bool {
+fn pop_leaves_empty(queue: &mut VecDeque<TaskId>) -> bool {
     queue.pop_front();
     queue.is_empty()
 }

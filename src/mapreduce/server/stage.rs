@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::history::{History, Live, Need, Pace, Setback};
 use super::job_nodes::Takers;
-use super::queue::{Demand, Queued, Queues, Reason};
+use super::queue::{Demand, Queues, Reason};
 use crate::messages::Time;
 use crate::messages::mapreduce::{AttemptId, Rules, TaskId};
 
@@ -37,7 +37,7 @@ impl Stage {
     }
 
     /// Tasks of a higher rank start first.
-    pub fn add(&mut self, task: Queued, rank: u32) {
+    pub fn add(&mut self, task: TaskId, rank: u32) {
         self.undecided += 1;
         self.queues.push_fresh(rank, task);
     }
@@ -60,7 +60,7 @@ impl Stage {
     }
 
     /// The first task that still has this demand. Those ahead of it are sent where they now belong.
-    pub fn peek(&mut self, demand: &Demand, takers: Takers, now: Time) -> Option<Queued> {
+    pub fn peek(&mut self, demand: &Demand, takers: Takers, now: Time) -> Option<TaskId> {
         if !demand.is_fresh() {
             self.move_misplaced(demand, takers, now);
         }
@@ -68,7 +68,7 @@ impl Stage {
     }
 
     fn move_misplaced(&mut self, demand: &Demand, takers: Takers, now: Time) {
-        while let Some(Queued { task, .. }) = self.queues.front(demand) {
+        while let Some(task) = self.queues.front(demand) {
             let need = self.histories.get(&task).map(|history| history.need(&self.rules, takers, now));
             if matches!(need, Some(Need::Node(current)) if current == *demand) {
                 return;
@@ -130,7 +130,7 @@ impl Stage {
         let Some(history) = self.histories.get(&task) else { return };
         match history.need(&self.rules, takers, now) {
             Need::Nothing => {}
-            Need::Node(demand) => self.queues.push_tried(demand, Queued { task, size: history.size as f32 }),
+            Need::Node(demand) => self.queues.push_tried(demand, task),
             Need::Pause(until) => _ = self.quarantine.insert((until, task)),
             Need::GiveUp(setback) => self.hopeless.push_back((task, setback.clone())),
         }
@@ -146,7 +146,7 @@ impl Stage {
         let without_takers = again.filter(|(demand, _)| !takers.any_besides(&demand.avoid));
         for (demand, length) in Vec::from_iter(without_takers.map(|(demand, tasks)| (demand.clone(), tasks.len()))) {
             for _ in 0..length {
-                let Some(Queued { task, .. }) = self.queues.front(&demand) else { break };
+                let Some(task) = self.queues.front(&demand) else { break };
                 self.queues.pop(&demand);
                 self.reconsider(task, takers, now);
             }
@@ -179,7 +179,7 @@ impl Stage {
     pub fn check_invariants(&self, takers: Takers, now: Time) {
         assert_eq!(self.undecided, self.queues.count_fresh() + self.histories.len());
         assert_eq!(self.running, self.histories.values().filter(|history| !history.live.is_empty()).count());
-        let queued = self.queues.tried().flat_map(|(_, tasks)| tasks).map(|queued| &queued.task);
+        let queued = self.queues.tried().flat_map(|(_, tasks)| tasks);
         let waiting: BTreeSet<_> = queued.chain(self.quarantine.iter().map(|(_, task)| task)).collect();
         for (task, history) in &self.histories {
             let needs_nothing = matches!(history.need(&self.rules, takers, now), Need::Nothing);

@@ -173,7 +173,7 @@ impl Adaptive {
         let mut previous = None;
         while let Some(demand) = job.stage().queues().after(previous.as_ref()) {
             if let Some(first) = job.peek(&demand, cluster) {
-                let (state, weight) = (self.jobs.get(&job.id())?, weight(first.size as u64));
+                let (state, weight) = (self.jobs.get(&job.id())?, weight(job.size(first)));
                 let expected_seconds = state.cost.expect(weight);
                 let least = |fetches| least_capacity(job.stage(), &demand, expected_seconds, fetches, cluster);
                 let least_in_place = least(false);
