@@ -113,11 +113,17 @@ impl<M: Wire> Session<M> {
 
     fn write(&mut self, task: &mut task::Context) -> Poll<io::Result<()>> {
         let mut writer = Pin::new(&mut self.connection.writer);
-        while self.written < self.queued.len() {
-            self.written += ready!(writer.as_mut().poll_write(task, &self.queued[self.written..]))?;
-            if self.written > self.queued.len() / 2 {
-                self.queued.drain(..std::mem::take(&mut self.written));
-            }
+        while self.written < self.queued.len()
+            && let Poll::Ready(written) = writer.as_mut().poll_write(task, &self.queued[self.written..])?
+        {
+            self.written += written;
+        }
+        // TLS takes little at a time, so moving the rest up after each write would copy it all once more.
+        if self.written > self.queued.len() / 2 {
+            self.queued.drain(..std::mem::take(&mut self.written));
+        }
+        if !self.queued.is_empty() {
+            return Poll::Pending;
         }
         // After hanging up we read on until the peer does too. Closing first could reset the
         // connection, and lose what we last sent.
