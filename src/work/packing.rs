@@ -47,8 +47,11 @@ impl Packing {
     }
 
     fn of_name(name: &Path) -> Option<Self> {
+        Self::of_extension(split_extension(name)?.1)
+    }
+
+    fn of_extension(extension: &OsStr) -> Option<Self> {
         let known = [("gz", Self::Gzip), ("zst", Self::Zstd), ("bz2", Self::Bzip2), ("xz", Self::Xz)];
-        let (_, extension) = split_extension(name)?;
         known.into_iter().find(|(known, _)| extension.eq_ignore_ascii_case(known)).map(|(_, packing)| packing)
     }
 }
@@ -62,7 +65,7 @@ impl fmt::Display for Packing {
 /// From before any that stands for a compression: `csv` for `a.csv.gz`.
 pub fn inner_extension(name: &Path) -> Option<&OsStr> {
     let (stem, extension) = split_extension(name)?;
-    if Packing::of_name(name).is_some() { Some(split_extension(stem)?.1) } else { Some(extension) }
+    if Packing::of_extension(extension).is_some() { Some(split_extension(stem)?.1) } else { Some(extension) }
 }
 
 /// For a file, this agrees with `Path::extension`, which takes as long as counting a short text.

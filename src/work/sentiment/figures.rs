@@ -35,6 +35,11 @@ pub struct Word {
 pub struct Amount(pub f64);
 
 impl Amount {
+    pub fn parse(text: &str) -> Option<Self> {
+        let amount = text.parse().map_or_else(|_| text.parse().ok(), |whole: u32| Some(f64::from(whole)))?;
+        (amount.is_finite() && amount.is_sign_positive()).then_some(Self(amount))
+    }
+
     fn whole(self) -> Option<u64> {
         Some(self.0 as u64).filter(|&whole| whole as f64 == self.0)
     }

@@ -16,6 +16,7 @@ use bstr::{ByteSlice, ByteVec};
 use super::counts::Counts;
 use super::figures::{Amount, Sentiment, balance, with_score_text};
 use crate::work::path::{BytePath, Printable};
+use crate::work::prefetch;
 
 /// Far above a path of 4,096 bytes with every byte escaped, and 255 words that explain it.
 const LONGEST_LINE: u64 = 1 << 17;
@@ -23,6 +24,10 @@ const LONGEST_LINE: u64 = 1 << 17;
 /// Where a file stands in a ranking, below every score.
 const UNSCORED: f64 = -2.0;
 const FAILED: f64 = -3.0;
+
+/// Little enough to be parsed while it is in the cache, and while the next is on its way.
+const READ_AT_ONCE: u64 = 128 << 10;
+const LINES_FETCHED_AHEAD: usize = 16;
 
 /// One file's result.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,7 +78,7 @@ impl RecordLine<'_> {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        RecordLine(&self.path, self.sentiment().as_deref().map_err(|reason| *reason)).write(f)
+        self.with_line(|line| line.write(f))
     }
 }
 
@@ -106,7 +111,11 @@ impl Record {
 
     /// The record with its newline.
     pub fn to_line(&self) -> String {
-        RecordLine(&self.path, self.sentiment().as_deref().map_err(|reason| *reason)).with_newline()
+        self.with_line(|line| line.with_newline())
+    }
+
+    fn with_line<T>(&self, take: impl FnOnce(RecordLine) -> T) -> T {
+        take(RecordLine(&self.path, self.sentiment().as_deref().map_err(|reason| *reason)))
     }
 
     /// The records of a stream, one a line. Blank lines are skipped.
@@ -146,7 +155,7 @@ impl Record {
             return Some(Self::new(path, Err(fields.next()?.into())));
         }
         let number = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
-        let mut amount = || fields.next().and_then(number).filter(|amount| amount.is_sign_positive());
+        let mut amount = || fields.next().and_then(Amount::parse).map(|Amount(amount)| amount);
         let (positive, negative) = (amount()?, amount()?);
         let mut sentiment =
             Sentiment { positive, negative, score: number(score).map(|it| it + 0.0), ..Sentiment::default() };
@@ -169,39 +178,63 @@ impl Record {
 
 /// Sorts by score, highest first; then come files with no score, then failed ones. Ties go by path.
 pub fn rank(records: &mut [Record]) {
-    sort(records, Record::standing, |record| record.path.as_bytes());
+    sort_by_standing(records, Record::standing);
+    for ties in records.chunk_by_mut(|a, b| a.standing() == b.standing()) {
+        ties.sort_by(|a, b| a.path.cmp(&b.path));
+    }
 }
 
 /// Does the same to lines that we wrote ourselves, and reads no more of them than it must.
+///
+/// Most of its time goes to waiting for memory. So only a line's standing and start are sorted, and its text is asked
+/// for well before its turn.
 pub fn rank_lines(from: &mut dyn BufRead, to: &mut dyn Write) -> io::Result<()> {
-    let mut text = Vec::new();
-    from.read_to_end(&mut text)?;
-    let lines: Option<Vec<_>> = text.lines_with_terminator().map(|line| Some((place_of(line)?, line))).collect();
-    let mut lines = lines.ok_or_else(|| io::Error::other("an intermediate file has a line that is not a record"))?;
-    sort(&mut lines, |((standing, _), _)| *standing, |((_, path), _)| path);
-    lines.iter().try_for_each(|(_, line)| to.write_all(line))
-}
+    let damaged = || io::Error::other("an intermediate file has a line that is not a record");
+    let (mut text, mut places, mut start) = (Vec::new(), Vec::new(), 0);
+    while from.take(READ_AT_ONCE).read_to_end(&mut text)? > 0 {
+        from.read_until(b'\n', &mut text)?;
+        for line in text[start..].lines_with_terminator() {
+            places.push((standing_of(line).ok_or_else(damaged)?, start));
+            start += line.len();
+        }
+    }
+    sort_by_standing(&mut places, |&(standing, _)| standing);
 
-/// A line's standing and path.
-fn place_of(line: &[u8]) -> Option<(f64, Cow<'_, [u8]>)> {
-    let mut tabs = memchr::memchr_iter(b'\t', line);
-    let (first, second) = (tabs.next()?, tabs.next()?);
-    let standing = match &line[first + 1..second] {
-        b"-" => UNSCORED,
-        b"failed" => FAILED,
-        score => str::from_utf8(score).ok()?.parse::<f64>().ok()? + 0.0,
-    };
-    let path = &line[..first];
-    let is_escaped = memchr::memchr(b'\\', path).is_some();
-    Some((standing, if is_escaped { Vec::unescape_bytes(str::from_utf8(path).ok()?).into() } else { path.into() }))
+    let (mut lines, mut upcoming) = (Vec::new(), places.iter().skip(LINES_FETCHED_AHEAD));
+    for ties in places.chunk_by(|(a, _), (b, _)| a == b) {
+        for line in ties.iter().filter_map(|&(_, start)| text[start..].lines_with_terminator().next()) {
+            if let Some(&(_, start)) = upcoming.next() {
+                prefetch(&text[start..]);
+                prefetch(&text[text.len().min(start + 64)..]);
+            }
+            lines.push((path_of(line).ok_or_else(damaged)?, line));
+        }
+        lines.sort_by(|(a, _), (b, _)| a.cmp(b));
+        lines.drain(..).try_for_each(|(_, line)| to.write_all(line))?;
+    }
+    Ok(())
 }
 
 /// Results mostly come in the order of their paths, and ties keep that, so few paths need comparing.
-fn sort<T>(items: &mut [T], standing: impl Fn(&T) -> f64, path: impl Fn(&T) -> &[u8]) {
+fn sort_by_standing<T>(items: &mut [T], standing: impl Fn(&T) -> f64) {
     items.sort_by(|a, b| standing(b).total_cmp(&standing(a)));
-    for ties in items.chunk_by_mut(|a, b| standing(a) == standing(b)) {
-        ties.sort_by(|a, b| path(a).cmp(path(b)));
+}
+
+fn standing_of(line: &[u8]) -> Option<f64> {
+    let mut tabs = memchr::memchr_iter(b'\t', line);
+    Some(match &line[tabs.next()? + 1..tabs.next()?] {
+        b"-" => UNSCORED,
+        b"failed" => FAILED,
+        score => str::from_utf8(score).ok()?.parse::<f64>().ok()? + 0.0,
+    })
+}
+
+fn path_of(line: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let end = memchr::memchr2(b'\t', b'\\', line)?;
+    if line[end] == b'\t' {
+        return Some(line[..end].into());
     }
+    Some(Vec::unescape_bytes(str::from_utf8(&line[..memchr::memchr(b'\t', line)?]).ok()?).into())
 }
 
 #[cfg(test)]
@@ -230,6 +263,17 @@ mod tests {
         let (lines, mut ranked) = (Vec::from_iter(ordered.concat().iter().map(Record::to_line)), Vec::new());
         rank_lines(&mut String::from_iter(lines.iter().rev().cloned()).as_bytes(), &mut ranked).unwrap();
         assert_eq!(ranked, lines.concat().as_bytes());
+    }
+
+    #[test]
+    fn lines_rank_as_their_records_do_however_many_reads_they_take() {
+        let numbered = |n: u64| record(format!("{}\\{n}", n * 7919 % 101).as_bytes(), n % 13, n % 7);
+        let mut records = Vec::from_iter((0..20_000).map(numbered));
+        let (text, mut ranked) = (String::from_iter(records.iter().map(Record::to_line)), Vec::new());
+        assert!(text.len() as u64 > 3 * READ_AT_ONCE);
+        rank_lines(&mut text.as_bytes(), &mut ranked).unwrap();
+        rank(&mut records);
+        assert!(ranked == String::from_iter(records.iter().map(Record::to_line)).as_bytes());
     }
 
     #[test]
