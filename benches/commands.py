@@ -4,32 +4,34 @@ import contextlib
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
 from time import sleep
+from unittest import mock
 
 from corpus import DATA, Corpus
 from rig import CORES, NODE, PROGRAMS, SCRATCH, Process, cluster, race, run, show, timed
 
 TASKS = 5000
-# Every tool gives it one argument. With exactly one, GNU's `true` loads its locale, and takes longer.
+SKIPPED = "skipped: there is no `hq` on the PATH"
+# With exactly one argument, as every tool gives it, GNU's `true` loads the locale. Under `C` there is none to load.
 TRUE = ["/bin/true", "1"]
-HQ_SUBMIT = ["hq", "submit", "--wait", "--stdout=none", "--stderr=none"]
 
 
 @contextlib.contextmanager
-def hyperqueue() -> Iterator[None]:
-    """A server with no journal, which is its quickest, and one worker."""
-    os.environ["HQ_SERVER_DIR"] = str(SCRATCH / "hq")
+def hyperqueue(workers: int) -> Iterator[list[object]]:
+    """A server with no journal, which is its quickest, and workers that share the cores. Yields how to submit."""
+    hq: list[object] = ["hq", "--server-dir", tempfile.mkdtemp(dir=SCRATCH)]
 
     def start(*words: object) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(["hq", *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return subprocess.Popen([*map(str, [*hq, *words])], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
     processes = [start("server", "start", "--host", "127.0.0.1")]
     try:
-        run("hq", "server", "wait")
-        processes.append(start("worker", "start", "--cpus", CORES))
-        run("hq", "worker", "wait", 1)
-        yield
+        run(*hq, "server", "wait")
+        processes += [start("worker", "start", "--cpus", CORES // workers) for _ in range(workers)]
+        run(*hq, "worker", "wait", workers)
+        yield [*hq, "submit", "--wait", "--stdout=none", "--stderr=none"]
     finally:
         for process in processes:
             process.kill()
@@ -46,40 +48,59 @@ def rested(contender: Callable[[], float]) -> Callable[[], float]:
     return after_a_rest
 
 
-def commands(_: Corpus) -> None:
-    numbers, tiny = SCRATCH / "numbers", DATA / "samples" / "hotel.txt"
+def many_commands(locale: str) -> None:
+    """HyperQueue's docs give a machine one worker. One for each core is quicker, so both are timed."""
+    numbers = SCRATCH / "numbers"
     numbers.write_text("".join(f"{number}\n" for number in range(TASKS)))
-    many = ["--map", "/bin/true", "::::", numbers]
+    job, work = ["--map", "/bin/true", "::::", numbers], f"Under `{locale}`, against"
     peers = {
         "a bare loop of `posix_spawn`": (timed(PROGRAMS["kernels"], "spawn", TASKS), "0.85 or more"),
         "`xargs -n1`": (timed("xargs", "-a", numbers, f"-P{CORES}", "-n1", "/bin/true"), "1 or more"),
     }
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(cluster())
-        if shutil.which("hq"):
-            stack.enter_context(hyperqueue())
-            peers["`hq submit --array`"] = (timed(*HQ_SUBMIT, f"--array=1-{TASKS}", *TRUE), "2.5 or more")
-            lone = timed(NODE, "submit", "--map", "/bin/true", ":::", 1)
-            ours, theirs = race(rested(lone), rested(timed(*HQ_SUBMIT, *TRUE)), times=101)
-            work = "One `/bin/true`, the whole `submit`, against `hq submit --wait`"
-            show(work, f"{ours * 1e3:.1f} ms; {theirs * 1e3:.1f} ms", theirs / ours, "over 1")
-        else:
-            show("Against HyperQueue", "skipped: there is no `hq` on the PATH")
+    setups = {"`hq submit --array`": (1, "2.5 or more"), "`hq` with a worker for each core": (CORES, "")}
+    with mock.patch.dict(os.environ, LC_ALL=locale), cluster(), contextlib.ExitStack() as stack:
+        for name, (workers, target) in setups.items():
+            if shutil.which("hq"):
+                submit = stack.enter_context(hyperqueue(workers))
+                peers[name] = (timed(*submit, f"--array=1-{TASKS}", *TRUE), target)
+            else:
+                show(f"{work} {name}", SKIPPED)
         contenders = [contender for contender, _ in peers.values()]
-        remote, local, *others = race(timed(NODE, "submit", *many), timed(NODE, "run", *many), *contenders, times=5)
-        brief = [timed(NODE, "run", tiny), timed(NODE, "submit", tiny), timed(NODE, "status"), timed(NODE, "--version")]
-        tiny_run, tiny_submit, status, version, rg = race(*brief, timed("rg", "-c", "room", tiny), times=101)
-    peers["GNU parallel"] = (timed("parallel", "--will-cite", f"-j{CORES}", "/bin/true", ":::", *range(1000)), "")
-    others.append(peers["GNU parallel"][0]() * TASKS / 1000)
-    for (name, (__, target)), seconds in zip(peers.items(), others, strict=True):
-        figures = f"{TASKS / remote:,.0f} a second; {TASKS / seconds:,.0f}"
-        show(f"{TASKS:,} `/bin/true`, `submit`, against {name}", figures, seconds / remote, target)
-    show("The same, `run`, against `submit`", f"{TASKS / local:,.0f} a second", remote / local)
-    show(
-        "One tiny file, `run`, over `rg`", f"{tiny_run * 1e3:.1f} ms; `rg` {rg * 1e3:.1f} ms", tiny_run / rg, "under 3"
-    )
-    show("The same, `submit`", f"{tiny_submit * 1e3:.1f} ms", tiny_submit / rg)
+        remote, local, *others = race(timed(NODE, "submit", *job), timed(NODE, "run", *job), *contenders, times=5)
+        parallel = timed("parallel", "--will-cite", f"-j{CORES}", "/bin/true", ":::", *range(1000))
+        peers["GNU parallel"] = (parallel, "")
+        others.append(parallel() * TASKS / 1000)
+    for (name, (_, target)), seconds in zip(peers.items(), others, strict=True):
+        show(f"{work} {name}", f"{TASKS / remote:,.0f} a second; {TASKS / seconds:,.0f}", seconds / remote, target)
+    show(f"Under `{locale}`, `run` against `submit`", f"{TASKS / local:,.0f} a second", remote / local)
+
+
+def lone_command() -> None:
+    work = "One `/bin/true`, the whole `submit`, against `hq submit --wait`"
+    if not shutil.which("hq"):
+        show(work, SKIPPED)
+        return
+    with cluster(), hyperqueue(1) as submit:
+        lone = timed(NODE, "submit", "--map", "/bin/true", ":::", 1)
+        ours, theirs = race(rested(lone), rested(timed(*submit, *TRUE)), times=101)
+    show(work, f"{ours * 1e3:.1f} ms; {theirs * 1e3:.1f} ms", theirs / ours, "over 1")
+
+
+def start_up() -> None:
+    tiny = DATA / "samples" / "hotel.txt"
+    brief = [timed(NODE, "run", tiny), timed(NODE, "submit", tiny), timed(NODE, "status"), timed(NODE, "--version")]
+    with cluster():
+        local, remote, status, version, rg = race(*brief, timed("rg", "-c", "room", tiny), times=101)
+    show("One tiny file, `run`, over `rg`", f"{local * 1e3:.1f} ms; `rg` {rg * 1e3:.1f} ms", local / rg, "under 3")
+    show("The same, `submit`", f"{remote * 1e3:.1f} ms", remote / rg)
     show("`status`, and `--version`", f"{status * 1e3:.1f} ms; {version * 1e3:.1f} ms")
+
+
+def commands(_: Corpus) -> None:
+    for locale in ["C", "C.UTF-8"]:
+        many_commands(locale)
+    lone_command()
+    start_up()
 
 
 def straggler(_: Corpus) -> None:
