@@ -61,11 +61,11 @@ def counter(corpus):
 @section
 def books(corpus):
     folder = corpus.library()
-    scan = size(folder) / hyperscan(corpus)[1] / CORES
+    contenders = [timed(NODE, command, folder) for command in ("run", "submit", "score")]
     with cluster():
         ours = totals(job("run", folder))
         assert totals(job("submit", folder)) == ours
-        local, remote, score = race(timed(NODE, "run", folder), timed(NODE, "submit", folder), timed(NODE, "score", folder), times=15)
+        local, remote, score, scan = race(*contenders, lambda: size(folder) / hyperscan(corpus)[1] / CORES, times=15)
     for name, seconds in [("run", local), ("submit", remote), ("score", score)]:
         show(f"{size(folder) / 1e6:.0f} MB of books, `{name}`", f"{seconds:.3f} s; Hyperscan's scan on {CORES} cores {scan:.3f} s", scan / seconds, "4 or more")
     for engine, program in [("ray", "a Python counter on Ray"), ("dask", "a Python counter on Dask"), ("polars", "Python and Polars")]:
