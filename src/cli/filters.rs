@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use bstr::ByteSlice;
 use ignore::overrides::Override;
 
 use super::common::{check_not_read, exit_status, open_all, usage};
@@ -15,7 +16,7 @@ use crate::local::rows::RowRun;
 use crate::messages::Threads;
 use crate::messages::mapreduce::{Failure, Input, MOST_TASKS, TaskId};
 use crate::report::{Format, ranking};
-use crate::sources::lines::{Line, LineEnd, LineError, Lines, decoded};
+use crate::sources::lines::{Line, LineEnd, LineError, Lines, decoded, with_newlines};
 use crate::sources::paths::{self, is_stdin};
 use crate::store::destination::Destination;
 use crate::work::sentiment::{self, Analysis, Record, Scorer};
@@ -164,10 +165,22 @@ enum RecordError {
     Line(#[from] LineError),
     #[error("line {0} is not a record (path, score, positive, negative, with tabs between)")]
     Malformed(u64),
+    #[error("line {0} has quotes around its fields, and a record has none; save it without them")]
+    Quoted(u64),
     #[error("line {0} is past the limit of {MOST_TASKS} records in all; rank fewer at a time")]
     TooMany(u64),
     #[error("line {0} is past the limit of {limit} GiB of records in all; rank fewer at a time", limit = MOST_RECORD_BYTES >> 30)]
     TooLarge(u64),
+}
+
+impl RecordError {
+    fn of(Line { number, bytes }: &Line) -> Self {
+        if bytes.starts_with(b"\"") && bytes.contains_str("\"\t") {
+            Self::Quoted(*number)
+        } else {
+            Self::Malformed(*number)
+        }
+    }
 }
 
 /// The records of all of `rank`'s inputs.
@@ -178,8 +191,8 @@ struct Gathered {
 }
 
 impl Gathered {
-    fn read(&mut self, stream: impl io::BufRead) -> Result<(), RecordError> {
-        for line in Lines::new(stream, LineEnd::Newline) {
+    fn read(&mut self, stream: Box<dyn io::BufRead>) -> Result<(), RecordError> {
+        for line in Lines::new(with_newlines(stream).map_err(LineError::from)?, LineEnd::Newline) {
             self.add(&line?)?;
         }
         Ok(())
@@ -187,7 +200,7 @@ impl Gathered {
 
     fn add(&mut self, line: &Line) -> Result<(), RecordError> {
         let Some(record) = Record::read_all(&line.bytes[..]).next() else { return Ok(()) };
-        self.records.push(record.map_err(|_| RecordError::Malformed(line.number))?);
+        self.records.push(record.map_err(|_| RecordError::of(line))?);
         self.bytes += line.bytes.len();
         if self.records.len() > MOST_TASKS {
             return Err(RecordError::TooMany(line.number));

@@ -2,6 +2,9 @@
 
 use std::io::{self, BufRead, Read};
 
+use super::rewritten::{CarriageReturns, has_carriage_returns};
+use crate::work::packing::{peek_line, peeked};
+
 /// Far above a path of 4,096 bytes with every byte escaped. It includes the line's end.
 const LONGEST_LINE: usize = 64 << 10;
 
@@ -97,6 +100,13 @@ impl<R: BufRead> Iterator for Lines<R> {
 pub fn decoded(stream: impl io::Read + 'static) -> Box<dyn io::BufRead> {
     let decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream);
     Box::new(io::BufReader::with_capacity(1 << 16, decoder))
+}
+
+/// For lines that can hold no carriage return: if those are their ends, they become newlines.
+pub fn with_newlines(stream: Box<dyn BufRead>) -> io::Result<Box<dyn BufRead>> {
+    let stream = peek_line(stream, LONGEST_LINE)?;
+    let is_rewritten = has_carriage_returns(peeked(&stream).trim_ascii(), false);
+    Ok(if is_rewritten { Box::new(io::BufReader::new(CarriageReturns(stream))) } else { Box::new(stream) })
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::rewritten::{CarriageReturns, JsonValues};
+use super::rewritten::{CarriageReturns, JsonValues, has_carriage_returns};
 use crate::messages::mapreduce::CHUNK;
 use crate::work::cells::write_inert;
 use crate::work::packing::{inner_extension, is_named_json};
@@ -68,15 +68,6 @@ fn refusal(why: impl ToString) -> io::Error {
 
 fn of_input(error: RowError) -> io::Error {
     refusal(format!("it {error}"))
-}
-
-/// Whether lines end with CR alone. A table's cells may have any number of newlines, so its first row tells.
-fn has_carriage_returns(head: &[u8], is_table: bool) -> bool {
-    let count = |end| memchr::memchr_iter(end, head).count();
-    let first_line = ByteSlice::lines(head).next().unwrap_or_default().trim_ascii_end();
-    let mut unquoted = first_line.split(|&byte| byte == b'"').step_by(2);
-    first_line.contains(&b'\r')
-        && (count(b'\r') > 2 * count(b'\n') || (is_table && unquoted.any(|part| part.contains(&b'\r'))))
 }
 
 impl Opened {

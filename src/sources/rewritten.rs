@@ -2,6 +2,17 @@
 
 use std::io::{self, Read};
 
+use bstr::ByteSlice;
+
+/// Whether lines end with CR alone. A table's cells may have any number of newlines, so its first row tells.
+pub fn has_carriage_returns(head: &[u8], is_table: bool) -> bool {
+    let count = |end| memchr::memchr_iter(end, head).count();
+    let first_line = ByteSlice::lines(head).next().unwrap_or_default().trim_ascii_end();
+    let mut unquoted = first_line.split(|&byte| byte == b'"').step_by(2);
+    first_line.contains(&b'\r')
+        && (count(b'\r') > 2 * count(b'\n') || (is_table && unquoted.any(|part| part.contains(&b'\r'))))
+}
+
 /// For lines that end with a carriage return alone.
 pub struct CarriageReturns<R>(pub R);
 

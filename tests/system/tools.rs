@@ -76,10 +76,13 @@ fn score_and_rank_agree_with_run() {
         "node score in",
         "find in -type f -print0 | node score -0",
         "(ls in/0* | node score; node score in/[bo]* in/0001)",
+        r"node score in | tr '\n' '\r'",
+        r"node score in | sed 's/$/\t\t/'",
     ] {
         assert_eq!(lab.run(&format!("{scores} | node rank --format csv")).exits(1).out, expected, "{scores}");
     }
     lab.run("echo nonsense | node rank").refuses(2, "standard input: line 1 is not a record");
+    lab.run(r#"node score in/0001 | sed 's/[^\t]*/"&"/g' | node rank"#).refuses(2, "line 1 has quotes");
 }
 
 #[test]

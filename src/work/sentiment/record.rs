@@ -164,6 +164,8 @@ impl Record {
                 Some(("neutral", neutral)) => sentiment.neutral = Some(number(neutral)?),
                 Some(("words", words)) => sentiment.words = Some(serde_json::from_str(words).ok()?),
                 None if field == "undecodable" => sentiment.undecodable = true,
+                // A spreadsheet pads every row to the longest.
+                None if field.is_empty() => {}
                 _ => return None,
             }
         }
